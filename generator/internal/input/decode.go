@@ -1,0 +1,223 @@
+package input
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/suggest"
+	"github.com/flux-shardgen/shardgen/generator/problem"
+)
+
+// ValueError is how an UnmarshalJSON method gives Decode a remedy to pass on.
+type ValueError struct{ Message, Remedy string }
+
+func (e ValueError) Error() string { return e.Message + "; " + e.Remedy }
+
+// Decode fills the struct that into points at, by its json tags, and returns
+// every problem on the way. The Go type decides what a scalar means, so "3" is
+// a fine number, and no is the word "no" where a string is wanted.
+func (n Node) Decode(into any) (Lines, problem.List) {
+	d := decoder{Lines: Lines{n.file, map[string]int{"": n.yaml.Line}}}
+	d.decode(n.yaml, reflect.ValueOf(into).Elem(), "")
+	return d.Lines, d.problems
+}
+
+type decoder struct {
+	Lines
+	problems problem.List
+}
+
+// maxProblems keeps the answer to a wholly wrong file quick and readable.
+const maxProblems = 100
+
+func (d *decoder) refuse(n *yaml.Node, path, message, remedy string) {
+	if path != "" {
+		message = path + ": " + message
+	}
+	d.problems.Refuse(problem.Position{File: d.file, Line: n.Line}, message, remedy)
+}
+
+func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string) {
+	if isNull(n) || len(d.problems) >= maxProblems {
+		return
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	if custom, ok := v.Addr().Interface().(json.Unmarshaler); ok {
+		d.decodeCustom(n, custom, path)
+		return
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.Struct && n.Kind == yaml.MappingNode:
+		d.decodeStruct(n, v, path)
+	case kind == reflect.Map && n.Kind == yaml.MappingNode:
+		d.decodeMap(n, v, path)
+	case kind == reflect.Struct, kind == reflect.Map:
+		d.refuse(n, path, "is not a map", `write "name: value" lines, indented beneath it`)
+	case kind == reflect.Slice && n.Kind == yaml.SequenceNode:
+		d.decodeList(n, v, path)
+	case kind == reflect.Slice:
+		d.refuse(n, path, "is not a list", `write each item on its own line after "- "`)
+	case n.Kind != yaml.ScalarNode:
+		d.refuse(n, path, "is not a single value", `write one value, in quotes if it holds ": " or brackets`)
+	default:
+		d.decodeScalar(n, v, path)
+	}
+}
+
+func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
+	fields := fieldsOf(v.Type())
+	for key, value := range pairs(n) {
+		index, known := fields[key.Value]
+		if !known {
+			d.refuse(key, path, fmt.Sprintf("unknown field %q", key.Value), suggest.Remedy(key.Value, slices.Sorted(maps.Keys(fields))))
+			continue
+		}
+		field := strings.TrimPrefix(path+"."+key.Value, ".")
+		if !isNull(value) {
+			d.lines[field] = key.Line
+		}
+		d.decode(value, v.FieldByIndex(index), field)
+	}
+}
+
+func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, path string) {
+	v.Set(reflect.MakeMap(v.Type()))
+	for key, value := range pairs(n) {
+		d.lines[path+"."+key.Value] = key.Line
+		item := reflect.New(v.Type().Elem()).Elem()
+		d.decode(value, item, path+"."+key.Value)
+		v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), item)
+	}
+}
+
+func (d *decoder) decodeList(n *yaml.Node, v reflect.Value, path string) {
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+	for i, item := range n.Content {
+		itemPath := fmt.Sprintf("%s[%d]", path, i)
+		d.lines[itemPath] = item.Line
+		if name := (Node{yaml: item}).Field("name").Text(); name != "" {
+			itemPath = path + "[" + name + "]"
+			d.lines[itemPath] = item.Line
+		} else if text, _, _ := strings.Cut(item.Value, "="); text != "" {
+			d.lines[path+"["+text+"]"] = item.Line
+		}
+		if isNull(item) {
+			d.refuse(item, itemPath, "is empty", "fill it in or remove it, and check that the file was not cut short")
+		}
+		d.decode(item, v.Index(i), itemPath)
+	}
+}
+
+func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
+	unquoted := yaml.Node{Kind: yaml.ScalarNode, Value: n.Value}
+	switch {
+	case v.Kind() == reflect.String && !strings.HasPrefix(n.Tag, "!!"):
+		d.refuse(n, path, fmt.Sprintf("YAML reads %q as a tag", n.Tag), "put the value in quotes")
+	case v.Kind() == reflect.String:
+		v.SetString(n.Value)
+	case v.Kind() == reflect.Bool:
+		if isNull(&unquoted) || unquoted.Decode(v.Addr().Interface()) != nil {
+			d.refuse(n, path, fmt.Sprintf("%q is not a boolean", n.Value), "write true or false")
+		}
+	case unquoted.ShortTag() != "!!int" || unquoted.Decode(v.Addr().Interface()) != nil:
+		d.refuse(n, path, fmt.Sprintf("%q is not a whole number in range", n.Value), "write digits alone")
+	}
+}
+
+func (d *decoder) decodeCustom(n *yaml.Node, into json.Unmarshaler, path string) {
+	err := into.UnmarshalJSON(appendJSON(nil, n))
+	remedy := "correct the value"
+	switch value := into.(type) {
+	case *intstr.IntOrString:
+		if number, parseErr := strconv.ParseInt(n.Value, 10, 32); parseErr == nil {
+			*value = intstr.FromInt32(int32(number))
+		}
+	case *resource.Quantity:
+		remedy = "write a quantity such as 512Mi, 1Gi or 100m"
+	}
+	if described, ok := errors.AsType[ValueError](err); ok {
+		d.refuse(n, path, described.Message, described.Remedy)
+	} else if err != nil {
+		d.refuse(n, path, fmt.Sprintf("%q is not valid here", n.Value), remedy)
+	}
+}
+
+func appendJSON(out []byte, n *yaml.Node) []byte {
+	switch n.Kind {
+	case yaml.MappingNode:
+		out = append(out, '{')
+		for key, value := range pairs(n) {
+			out = append(appendJSON(append(appendString(out, key.Value), ':'), value), ',')
+		}
+		return closeJSON(out, '}')
+	case yaml.SequenceNode:
+		out = append(out, '[')
+		for _, item := range n.Content {
+			out = append(appendJSON(out, item), ',')
+		}
+		return closeJSON(out, ']')
+	}
+	switch n.Tag {
+	case "!!null":
+		return append(out, "null"...)
+	case "!!bool":
+		return append(out, strings.ToLower(n.Value)...)
+	case "!!int", "!!float":
+		var number int64
+		if n.Tag == "!!int" && n.Decode(&number) == nil {
+			return strconv.AppendInt(out, number, 10)
+		}
+		if json.Valid([]byte(n.Value)) {
+			return append(out, n.Value...)
+		}
+	}
+	return appendString(out, n.Value)
+}
+
+func appendString(out []byte, s string) []byte {
+	quoted, _ := json.Marshal(s) // a string always marshals
+	return append(out, quoted...)
+}
+
+func closeJSON(out []byte, bracket byte) []byte {
+	if out[len(out)-1] == ',' {
+		out = out[:len(out)-1]
+	}
+	return append(out, bracket)
+}
+
+var fieldCache sync.Map // reflect.Type to map[string][]int
+
+// fieldsOf maps a struct's JSON names to field indexes, inline structs included.
+func fieldsOf(t reflect.Type) map[string][]int {
+	if cached, ok := fieldCache.Load(t); ok {
+		return cached.(map[string][]int)
+	}
+	fields := map[string][]int{}
+	for field := range t.Fields() {
+		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case field.Anonymous && name == "":
+			for inner, index := range fieldsOf(field.Type) {
+				fields[inner] = slices.Concat(field.Index, index)
+			}
+		case name != "" && name != "-":
+			fields[name] = field.Index
+		}
+	}
+	fieldCache.Store(t, fields)
+	return fields
+}

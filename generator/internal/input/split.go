@@ -1,0 +1,86 @@
+package input
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/flux-shardgen/shardgen/generator/problem"
+)
+
+// Document is one YAML document or JSON value, not yet parsed.
+type Document struct {
+	Start problem.Position
+	Text  string
+}
+
+// Split cuts text into documents without parsing them, so that a reader can
+// pass over those it has no use for.
+func Split(file, text string) []Document {
+	if docs := splitJSON(file, text); docs != nil {
+		return docs
+	}
+	var docs []Document
+	start, startLine, offset, number := 0, 1, 0, 0
+	cut := func(end int) {
+		docs = append(docs, Document{problem.Position{File: file, Line: startLine}, text[start:end]})
+	}
+	for line := range strings.Lines(text) {
+		number++
+		switch {
+		case isMarker(line, "---"):
+			cut(offset)
+			start, startLine = offset, number
+		case isMarker(line, "..."), strings.HasPrefix(line, "%YAML"):
+			cut(offset)
+			start, startLine = offset+len(line), number+1
+		}
+		offset += len(line)
+	}
+	cut(len(text))
+	return docs
+}
+
+func isMarker(line, marker string) bool {
+	rest, ok := strings.CutPrefix(line, marker)
+	return ok && (rest == "" || strings.ContainsRune(" \t\n", rune(rest[0])))
+}
+
+// splitJSON returns the values of a JSON stream, such as jq prints, or nil if
+// text is not one.
+func splitJSON(file, text string) []Document {
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return nil
+	}
+	var docs []Document
+	decoder := json.NewDecoder(strings.NewReader(text))
+	line, counted := 1, 0
+	for decoder.More() {
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil {
+			return nil
+		}
+		start := int(decoder.InputOffset()) - len(value)
+		line += strings.Count(text[counted:start], "\n")
+		counted = start
+		docs = append(docs, Document{problem.Position{File: file, Line: line}, string(value)})
+	}
+	if strings.TrimSpace(text[decoder.InputOffset():]) != "" {
+		return nil
+	}
+	return docs
+}
+
+// IsOnly reports, without parsing, that the document is a single object of the
+// given kind. Two objects that lack the "---" between them are not.
+func (d Document) IsOnly(kind string) bool {
+	kinds, versions, found := 0, 0, false
+	for line := range strings.Lines(d.Text) {
+		if value, ok := strings.CutPrefix(line, "kind:"); ok {
+			kinds++
+			found = strings.TrimSpace(value) == kind
+		} else if strings.HasPrefix(line, "apiVersion:") {
+			versions++
+		}
+	}
+	return found && kinds == 1 && versions == 1
+}
