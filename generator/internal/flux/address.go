@@ -1,0 +1,70 @@
+package flux
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Address is the host and port of a URL, or of a bare host:port.
+type Address struct {
+	Host string
+	// Port is 0 if none is given.
+	Port int32
+}
+
+// ParseAddress reads an address. It never fails: its input may be any value.
+func ParseAddress(s string) Address {
+	if _, rest, ok := strings.Cut(s, "://"); ok {
+		s = rest
+	}
+	s, _, _ = strings.Cut(s, "/")
+	s = s[strings.LastIndex(s, "@")+1:]
+	host, port, err := net.SplitHostPort(s)
+	if err != nil {
+		return Address{Host: strings.Trim(s, "[]")}
+	}
+	number, _ := strconv.ParseUint(port, 10, 16)
+	return Address{host, int32(number)}
+}
+
+// Loopback reports whether the address leads back into the pod that dials it.
+func (a Address) Loopback() bool {
+	ip, err := netip.ParseAddr(a.Host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(strings.TrimSuffix(a.Host, "."), "localhost")
+}
+
+// Service returns the Service in namespace that the host names, if it names
+// one, and the rest of the host, such as ".flux-system.svc.cluster.local.".
+func (a Address) Service(namespace string) (name, suffix string, ok bool) {
+	parts := strings.Split(a.Host, ".")
+	if parts[0] == "" || a.Loopback() || strings.ContainsAny(a.Host, ":$") ||
+		len(parts) > 1 && parts[1] != namespace || len(parts) > 2 && parts[2] != "svc" {
+		return "", "", false
+	}
+	return parts[0], a.Host[len(parts[0]):], true
+}
+
+// AddressOf returns the address in one of a container's flags.
+func AddressOf(c *corev1.Container, flag, namespace string) Address {
+	value, _ := ArgsOf(c).Get(flag)
+	return ParseAddress(Expand(value, c, namespace))
+}
+
+// ServerPort returns the port on which a controller serves artifacts or takes
+// events, by name where the container gives it one.
+func ServerPort(c *corev1.Container, flag string) intstr.IntOrString {
+	const fluxDefault = 9090
+	number := cmp.Or(AddressOf(c, flag, "").Port, fluxDefault)
+	for _, port := range c.Ports {
+		if port.ContainerPort == number && port.Name != "" {
+			return intstr.FromString(port.Name)
+		}
+	}
+	return intstr.FromInt32(number)
+}

@@ -1,0 +1,182 @@
+// Package flux holds what shardgen knows about Flux's controllers: how they
+// differ, how to recognise one, and how to read its command line.
+package flux
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Controllers that have a part of their own to play.
+const (
+	HelmController         = "helm-controller"
+	SourceController       = "source-controller"
+	NotificationController = "notification-controller"
+)
+
+// Controller is one row of the table of what differs per controller.
+type Controller struct {
+	Name string
+	// Kinds are those that its watch selector applies to.
+	Kinds []Kind
+	// Outside: it dials hosts beyond the cluster, so it keeps a proxy by default.
+	Outside bool
+	// Serves: it stores artifacts and advertises an address for them.
+	Serves bool
+	// Consumes: it downloads artifacts.
+	Consumes bool
+	// Storage is where it keeps its data when no flag says, if it keeps any.
+	Storage string
+	// Since is the first version that honours a watch selector, where a Flux
+	// release still in use is older.
+	Since string
+	// Canary is a suspended object of the first kind that would install nothing
+	// even if it were resumed.
+	Canary Canary
+}
+
+// Kind is a kind of object that can carry a shard key.
+type Kind struct {
+	schema.GroupKind
+	// Heartbeat: even an idle reconcile writes the status.
+	Heartbeat bool
+}
+
+// Canary describes a controller's canary.
+type Canary struct {
+	Spec        CanarySpec
+	Annotations map[string]string
+	// Finalizes: the controller does not record a reconcile request on a
+	// suspended object, so it answers by putting its finalizer back.
+	Finalizes bool
+}
+
+// CanarySpec is the union of the fields that the kinds' schemas require.
+type CanarySpec struct {
+	Suspend   bool       `json:"suspend,omitempty"`
+	Interval  string     `json:"interval,omitempty"`
+	Prune     *bool      `json:"prune,omitempty"`
+	URL       string     `json:"url,omitempty"`
+	Image     string     `json:"image,omitempty"`
+	ChartRef  *sourceRef `json:"chartRef,omitempty"`
+	SourceRef *sourceRef `json:"sourceRef,omitempty"`
+
+	Sources   []sourceRef `json:"sources,omitempty"`
+	Artifacts []artifact  `json:"artifacts,omitempty"`
+}
+
+type sourceRef struct {
+	Alias string `json:"alias,omitempty"`
+	Kind  string `json:"kind"`
+	Name  string `json:"name"`
+}
+
+type artifact struct {
+	Name string     `json:"name"`
+	Copy []copyRule `json:"copy"`
+}
+
+type copyRule struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// WatcherDisabled is the annotation that suspends an ArtifactGenerator, which
+// has no spec.suspend.
+const WatcherDisabled = "source.extensions.fluxcd.io/reconcile"
+
+const (
+	sourceGroup = "source.toolkit.fluxcd.io"
+	imageGroup  = "image.toolkit.fluxcd.io"
+	absent      = "shardgen-canary-has-no-source"
+	rarely      = "24h"
+)
+
+func kind(group, name string, heartbeat bool) Kind {
+	return Kind{schema.GroupKind{Group: group, Kind: name}, heartbeat}
+}
+
+// HelmRelease is the kind that placement moves.
+var HelmRelease = kind("helm.toolkit.fluxcd.io", "HelmRelease", true)
+
+// Controllers lists every controller that can be sharded.
+var Controllers = []Controller{
+	{
+		Name:     HelmController,
+		Kinds:    []Kind{HelmRelease},
+		Consumes: true,
+		Canary:   Canary{Spec: CanarySpec{Suspend: true, Interval: rarely, ChartRef: &sourceRef{Kind: "OCIRepository", Name: absent}}},
+	},
+	{
+		Name:     "kustomize-controller",
+		Kinds:    []Kind{kind("kustomize.toolkit.fluxcd.io", "Kustomization", true)},
+		Consumes: true,
+		Canary:   Canary{Spec: CanarySpec{Suspend: true, Interval: rarely, Prune: new(false), SourceRef: &sourceRef{Kind: "GitRepository", Name: absent}}},
+	},
+	{
+		Name: SourceController,
+		Kinds: []Kind{
+			kind(sourceGroup, "GitRepository", false),
+			kind(sourceGroup, "OCIRepository", false),
+			kind(sourceGroup, "Bucket", false),
+			kind(sourceGroup, "HelmRepository", false),
+			kind(sourceGroup, "HelmChart", false),
+		},
+		Outside: true,
+		Serves:  true,
+		Storage: "/data",
+		Canary:  Canary{Spec: CanarySpec{Suspend: true, Interval: rarely, URL: "https://canary.invalid/none"}},
+	},
+	{
+		Name:    "image-reflector-controller",
+		Kinds:   []Kind{kind(imageGroup, "ImageRepository", false), kind(imageGroup, "ImagePolicy", false)},
+		Storage: "/data",
+		Outside: true,
+		Canary:  Canary{Spec: CanarySpec{Suspend: true, Interval: rarely, Image: "canary.invalid/none"}},
+	},
+	{
+		Name:    "image-automation-controller",
+		Kinds:   []Kind{kind(imageGroup, "ImageUpdateAutomation", false)},
+		Outside: true,
+		Canary:  Canary{Finalizes: true, Spec: CanarySpec{Suspend: true, Interval: rarely, SourceRef: &sourceRef{Kind: "GitRepository", Name: absent}}},
+	},
+	{
+		Name:     "source-watcher",
+		Kinds:    []Kind{kind("source.extensions.fluxcd.io", "ArtifactGenerator", false)},
+		Serves:   true,
+		Consumes: true,
+		Storage:  "/data",
+		Since:    "v2.2.1",
+		Canary: Canary{
+			Annotations: map[string]string{WatcherDisabled: "disabled"},
+			Spec: CanarySpec{
+				Sources:   []sourceRef{{Alias: "none", Kind: "GitRepository", Name: absent}},
+				Artifacts: []artifact{{Name: absent, Copy: []copyRule{{From: "@none/none", To: "@artifact/none"}}}},
+			},
+		},
+	},
+}
+
+// Lookup returns the row of a controller that can be sharded.
+func Lookup(name string) (Controller, bool) {
+	if i := slices.IndexFunc(Controllers, func(c Controller) bool { return c.Name == name }); i >= 0 {
+		return Controllers[i], true
+	}
+	return Controller{}, false
+}
+
+// Get is Lookup for a name that was checked before.
+func Get(name string) Controller {
+	controller, _ := Lookup(name)
+	return controller
+}
+
+// Names lists the controllers that can be sharded.
+func Names() []string {
+	names := make([]string, len(Controllers))
+	for i, c := range Controllers {
+		names[i] = c.Name
+	}
+	return names
+}

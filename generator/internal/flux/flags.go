@@ -1,0 +1,84 @@
+package flux
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The controller flags that shardgen reads or writes.
+const (
+	SelectorFlag      = "--watch-label-selector"
+	AllNamespacesFlag = "--watch-all-namespaces"
+	ConcurrentFlag    = "--concurrent"
+	EventsFlag        = "--events-addr"
+	MetricsFlag       = "--metrics-addr"
+	HealthFlag        = "--health-addr"
+	StorageFlag       = "--storage-addr"
+	StoragePathFlag   = "--storage-path"
+	AdvertiseFlag     = "--storage-adv-addr"
+)
+
+// Args is a controller's command line.
+type Args []string
+
+// Flag is one flag on a command line, in "--a=b", "--a b" or "--a" form.
+type Flag struct {
+	Name, Value string
+	start, end  int
+}
+
+// ArgsOf returns a container's whole command line.
+func ArgsOf(c *corev1.Container) Args { return slices.Concat(c.Command, c.Args) }
+
+// Flags returns the flags in order. Controllers take no other arguments, so a
+// bare word after a flag is its value.
+func (a Args) Flags() []Flag {
+	var flags []Flag
+	for i := range a.end() {
+		if !strings.HasPrefix(a[i], "--") {
+			continue
+		}
+		name, value, joined := strings.Cut(a[i], "=")
+		flag := Flag{name, value, i, i + 1}
+		if !joined && i+1 < len(a) && !strings.HasPrefix(a[i+1], "-") {
+			flag.Value, flag.end = a[i+1], i+2
+		}
+		flags = append(flags, flag)
+	}
+	return flags
+}
+
+// end is the index of the "--" that ends the flags, if there is one.
+func (a Args) end() int {
+	if i := slices.Index(a, "--"); i >= 0 {
+		return i
+	}
+	return len(a)
+}
+
+// Get returns a flag's value. As in the controllers, the last one wins.
+func (a Args) Get(name string) (value string, found bool) {
+	for _, flag := range a.Flags() {
+		if flag.Name == name {
+			value, found = flag.Value, true
+		}
+	}
+	return value, found
+}
+
+// Set returns the command line with name=value as that flag's only use.
+func (a Args) Set(name, value string) Args { return a.Replace(name, name+"="+value) }
+
+// Replace returns the command line with every use of a flag removed, and with
+// in the place of the first, or last if there was none.
+func (a Args) Replace(name string, with ...string) Args {
+	out, at := slices.Clone(a), a.end()
+	for _, flag := range slices.Backward(a.Flags()) {
+		if flag.Name == name {
+			out, at = slices.Delete(out, flag.start, flag.end), flag.start
+		}
+	}
+	return slices.Insert(out, at, with...)
+}

@@ -1,0 +1,53 @@
+// Package owner holds the marks that shardgen puts on its objects, and the one
+// test of whether an object is its own.
+package owner
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Manager is shardgen's field manager, and its value of ManagedByLabel.
+const Manager = "shardgen"
+
+// Labels and annotations.
+const (
+	ManagedByLabel  = "app.kubernetes.io/managed-by"
+	NameLabel       = "app.kubernetes.io/name"
+	PolicyLabel     = "shardgen.dev/policy"
+	ControllerLabel = "shardgen.dev/controller"
+	KeyLabel        = "shardgen.dev/key"
+	// ShardLabel names the shard that a Service or canary belongs to.
+	ShardLabel = "shardgen.dev/shard"
+	// RoleLabel is Flux's convention for telling a shard from a parent.
+	RoleLabel = "sharding.fluxcd.io/role"
+
+	// KeyLabelAnnotation records spec.shards.keyLabel, for commands that read no policy.
+	KeyLabelAnnotation  = "shardgen.dev/key-label"
+	ReconcileAnnotation = "shardgen.dev/reconcile"
+	// RestartAnnotation is the stamp of "kubectl rollout restart".
+	RestartAnnotation = "kubectl.kubernetes.io/restartedAt"
+)
+
+// Labels returns the labels that mark the named object as a policy's.
+func Labels(policy, name string) map[string]string {
+	return map[string]string{ManagedByLabel: Manager, PolicyLabel: policy, NameLabel: name}
+}
+
+// Labelled reports whether an object carries a policy's labels under its own name.
+func Labelled(policy string, o metav1.Object) bool {
+	labels := o.GetLabels()
+	return labels[ManagedByLabel] == Manager && labels[PolicyLabel] == policy && labels[NameLabel] == o.GetName()
+}
+
+// Owns reports whether an object is a policy's. Anyone can copy labels, so
+// shardgen must also be on record as having written it.
+func Owns(policy string, o metav1.Object) bool {
+	return Labelled(policy, o) && slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == Manager
+	})
+}
+
+// Paused reports whether someone has asked shardgen to leave an object alone.
+func Paused(o metav1.Object) bool { return o.GetAnnotations()[ReconcileAnnotation] == "disabled" }

@@ -1,0 +1,157 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/suggest"
+	"github.com/flux-shardgen/shardgen/generator/problem"
+)
+
+const (
+	// maxShards counts Deployments: keys times controllers.
+	maxShards = 256
+	// maxKeyLength lets the longest controller's name, the key and "-canary" fit in a label value.
+	maxKeyLength = 28
+)
+
+type validator struct {
+	*Policy
+	problems *problem.List
+	// undecoded holds the problems found before validation. A value that could
+	// not be read is not reported a second time as out of range.
+	undecoded problem.List
+}
+
+func (p *Policy) validate(problems *problem.List) {
+	v := validator{p, problems, slices.Clone(*problems)}
+	v.require(p.APIVersion == apiVersion, "apiVersion", fmt.Sprintf("is %q", p.APIVersion), "this shardgen reads "+apiVersion)
+	v.require(p.Kind == kind, "kind", fmt.Sprintf("is %q", p.Kind), "write "+kind)
+	v.name("metadata.name", p.Metadata.Name, 40)
+
+	keys, sized := v.shards()
+	v.settings("spec", p.Spec.Settings)
+	v.overrides("spec.shards.overrides", p.Spec.Shards.Overrides, keys, sized)
+	v.controllers(keys, sized)
+	if p.Spec.Placement != nil {
+		v.placement(p.Spec.Placement, keys, sized)
+	}
+	slices.SortStableFunc(*problems, func(a, b problem.Problem) int { return a.Line - b.Line })
+}
+
+func (v validator) require(ok bool, field, message, remedy string) bool {
+	if !ok && !slices.ContainsFunc(v.undecoded, func(p problem.Problem) bool {
+		return strings.HasPrefix(p.Message, field+": is not") || strings.HasPrefix(p.Message, field+`: "`)
+	}) {
+		v.problems.Refuse(v.At(field), field+": "+message, remedy)
+	}
+	return ok
+}
+
+// conforms reports the verdict of one of apimachinery's validators.
+func (v validator) conforms(field, value, what string, faults []string) {
+	if len(faults) > 0 {
+		remedy, _, _ := strings.Cut(faults[0], " (e.g.")
+		v.require(false, field, fmt.Sprintf("%q is not %s", value, what), remedy)
+	}
+}
+
+func (v validator) name(field, value string, longest int) {
+	v.require(len(validation.IsDNS1123Label(value)) == 0 && len(value) <= longest, field,
+		fmt.Sprintf("%q cannot be part of an object's name", value), fmt.Sprintf("write 1 to %d lower-case letters, digits and inner dashes", longest))
+}
+
+func (v validator) globs(field string, globs []string) {
+	for i, glob := range globs {
+		_, err := path.Match(glob, "")
+		v.require(err == nil && glob != "" && !strings.ContainsAny(glob, " ,="), fmt.Sprintf("%s[%d]", field, i),
+			fmt.Sprintf("%q is not a name or a glob", glob), "write one to an item; * and ? are wildcards")
+	}
+}
+
+// shards returns every key that can get a shard, and whether those are known.
+func (v validator) shards() (keys []string, sized bool) {
+	s := v.Spec.Shards
+	v.conforms("spec.shards.keyLabel", s.KeyLabel, "a label name", validation.IsQualifiedName(s.KeyLabel))
+	v.require(s.Auto == nil || v.IsAuto(), "spec.shards.auto", "has no effect", "write count: auto, or remove it")
+	if !v.require(s.Count != nil || len(s.Names) > 0, "spec.shards", "has neither count nor names",
+		"add one, and check that the file was not cut short; only count: 0 removes every shard") ||
+		!v.require(s.Count == nil || s.Names == nil, "spec.shards", "has both count and names", "keep one of them") {
+		return nil, false
+	}
+	most := len(s.Names)
+	switch {
+	case v.IsAuto():
+		v.require(s.Auto.ReleasesPerShard > 0, "spec.shards.auto.releasesPerShard", "is below 1", "write a number such as 100")
+		if !v.require(s.Auto.Min >= 1 && s.Auto.Min <= s.Auto.Max, "spec.shards.auto", fmt.Sprintf("min is %d and max is %d", s.Auto.Min, s.Auto.Max), "keep min between 1 and max") {
+			return nil, false
+		}
+		most = s.Auto.Max
+	case s.Count != nil:
+		most = s.Count.N
+	}
+	if !v.require(most <= maxShards/max(1, len(v.Spec.Controllers)), "spec.shards",
+		fmt.Sprintf("%d keys for %d controllers pass the limit of %d shards", most, len(v.Spec.Controllers), maxShards), "use fewer, larger shards") {
+		return nil, false
+	}
+	for i, name := range s.Names {
+		field := fmt.Sprintf("spec.shards.names[%d]", i)
+		v.name(field, name, maxKeyLength)
+		v.require(!slices.Contains(s.Names[:i], name), field, fmt.Sprintf("%q is listed twice", name), "keep one of them")
+	}
+	if s.Count != nil {
+		return NumberedKeys(most), true
+	}
+	return s.Names, true
+}
+
+func (v validator) controllers(keys []string, sized bool) {
+	v.require(len(v.Spec.Controllers) > 0, "spec.controllers", "is empty", "leave it out to shard helm-controller; only spec.shards.count: 0 removes every shard")
+	for i, c := range v.Spec.Controllers {
+		field := fmt.Sprintf("spec.controllers[%d]", i)
+		_, shardable := flux.Lookup(c.Name)
+		v.require(shardable, field, fmt.Sprintf("%q cannot be sharded", c.Name), suggest.Remedy(c.Name, flux.Names()))
+		v.require(!slices.ContainsFunc(v.Spec.Controllers[:i], func(other Controller) bool { return other.Name == c.Name }),
+			field, c.Name+" is listed twice", "merge the two entries")
+		v.settings(c.path(), c.Settings)
+		v.overrides(c.path()+".overrides", c.Overrides, keys, sized)
+	}
+}
+
+func (v validator) overrides(field string, overrides map[string]Settings, keys []string, sized bool) {
+	for _, key := range slices.Sorted(maps.Keys(overrides)) {
+		v.require(!sized || slices.Contains(keys, key), field+"."+key, "is not one of the shards", suggest.Remedy(key, keys))
+		v.settings(field+"."+key, overrides[key])
+	}
+}
+
+func (v validator) placement(p *Placement, keys []string, sized bool) {
+	const field = "spec.placement"
+	v.require(slices.ContainsFunc(v.Spec.Controllers, func(c Controller) bool { return c.Name == flux.HelmController }),
+		field, "moves HelmReleases, but helm-controller is not sharded", "add it to spec.controllers")
+	v.require(len(p.Namespaces) > 0 || p.NamespaceSelector != "", field, "chooses no namespace", `add namespaces, such as ["tenant-*"], or a namespaceSelector`)
+	v.globs(field+".namespaces", p.Namespaces)
+	_, err := labels.Parse(p.NamespaceSelector)
+	v.require(err == nil, field+".namespaceSelector", fmt.Sprintf("%q is not a label selector", p.NamespaceSelector), `write it as for kubectl, such as "tier=tenant,!frozen"`)
+	if p.TenantLabel != "" {
+		v.conforms(field+".tenantLabel", p.TenantLabel, "a label name", validation.IsQualifiedName(p.TenantLabel))
+	}
+	v.conforms(field+".intake", p.Intake, "a label value", validation.IsValidLabelValue(p.Intake))
+	v.require(!slices.Contains(keys, p.Intake), field+".intake", fmt.Sprintf("%q is a shard's own key", p.Intake), "choose another, such as tenants")
+	v.require(*p.Rebalance.Threshold >= 0, field+".rebalance.threshold", "is negative", "write a percentage, such as 25")
+	v.require(*p.Rebalance.Budget >= 0, field+".rebalance.budget", "is negative", "write a number of tenants; 0 turns rebalancing off")
+
+	for _, tenant := range slices.Sorted(maps.Keys(p.Pins)) {
+		key, pin := p.Pins[tenant], field+".pins."+tenant
+		if sized && v.require(slices.Contains(keys, key), pin, fmt.Sprintf("%q is not one of the shards", key), suggest.Remedy(key, keys)) {
+			v.require(slices.Contains(v.Keys(), key), pin, key+" may be scaled away", "raise spec.shards.auto.min to include it")
+		}
+	}
+}
