@@ -1,0 +1,65 @@
+package bundle
+
+import (
+	"reflect"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// removeServerDefaults undoes what the API server added to a Deployment that
+// was read back from it, so that it gives the same shards as its manifest.
+func removeServerDefaults(d *appsv1.Deployment) {
+	d.ObjectMeta = metav1.ObjectMeta{Name: d.Name, Namespace: d.Namespace, Labels: d.Labels}
+	pod := &d.Spec.Template.Spec
+	unset(&pod.DNSPolicy, corev1.DNSClusterFirst)
+	unset(&pod.RestartPolicy, corev1.RestartPolicyAlways)
+	unset(&pod.SchedulerName, corev1.DefaultSchedulerName)
+	unset(&pod.DeprecatedServiceAccount, pod.ServiceAccountName)
+	unset(&pod.SecurityContext, &corev1.PodSecurityContext{})
+	unset(&pod.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	for _, volume := range pod.Volumes {
+		switch mode := new(corev1.SecretVolumeSourceDefaultMode); {
+		case volume.Secret != nil:
+			unset(&volume.Secret.DefaultMode, mode)
+		case volume.ConfigMap != nil:
+			unset(&volume.ConfigMap.DefaultMode, mode)
+		case volume.Projected != nil:
+			unset(&volume.Projected.DefaultMode, mode)
+		}
+	}
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			removeContainerDefaults(&containers[i])
+		}
+	}
+}
+
+func removeContainerDefaults(c *corev1.Container) {
+	unset(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
+	unset(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
+	for _, v := range c.Env {
+		if v.ValueFrom != nil && v.ValueFrom.FieldRef != nil {
+			unset(&v.ValueFrom.FieldRef.APIVersion, "v1")
+		}
+	}
+	for _, probe := range []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe} {
+		if probe == nil {
+			continue
+		}
+		unset(&probe.TimeoutSeconds, 1)
+		unset(&probe.PeriodSeconds, 10)
+		unset(&probe.SuccessThreshold, 1)
+		unset(&probe.FailureThreshold, 3)
+		if probe.HTTPGet != nil {
+			unset(&probe.HTTPGet.Scheme, corev1.URISchemeHTTP)
+		}
+	}
+}
+
+func unset[T any](field *T, serverDefault T) {
+	if reflect.DeepEqual(*field, serverDefault) {
+		*field = *new(T)
+	}
+}
