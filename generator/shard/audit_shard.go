@@ -1,0 +1,84 @@
+package shard
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+)
+
+// auditIdentity checks what only a patch could break, and reports whether the
+// rest of the audit has a controller to look at.
+func (b *builder) auditIdentity() bool {
+	d := b.deployment
+	c, path := b.main()
+	selector := d.Spec.Selector
+	runsController := c != nil && flux.Container(b.pod(), b.controller.Name) == c
+	intact := map[string]bool{
+		"apiVersion":           d.APIVersion == "apps/v1",
+		"kind":                 d.Kind == "Deployment",
+		"metadata.name":        d.Name == b.name,
+		"metadata.namespace":   d.Namespace == b.parent.Namespace,
+		"metadata.labels":      selects(b.ownLabels(), d.Labels),
+		"metadata.annotations": d.Annotations[owner.KeyLabelAnnotation] == b.policy.Spec.Shards.KeyLabel && !owner.Paused(d),
+		"spec.paused":          !d.Spec.Paused,
+		"spec.replicas":        d.Spec.Replicas != nil && *d.Spec.Replicas == 1,
+		"spec.strategy":        d.Spec.Strategy == appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+		"spec.selector":        selector != nil && metav1.FormatLabelSelector(selector) == owner.NameLabel+"="+b.name,
+
+		podLabelsPath + owner.NameLabel: d.Spec.Template.Labels[owner.NameLabel] == b.name,
+		path:                            runsController,
+	}
+	for _, field := range sortedKeys(intact) {
+		if !intact[field] {
+			b.object(ruleShard, field, "is part of what makes it a shard", "leave it out of the patch")
+		}
+	}
+	return runsController
+}
+
+func (b *builder) auditWatch() {
+	c, path := b.main()
+	path = item(path+".args", flux.SelectorFlag)
+	label := b.policy.Spec.Shards.KeyLabel
+	parent, err := flux.WatchOf(flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name), b.parent.Namespace)
+	if err != nil {
+		b.problems.Refuse(b.parent.At(path), err.Error(), "correct it in the bundle")
+		return
+	}
+	// A shard that asks for its own keys alone is apart from every other shard.
+	own, err := flux.WatchOf(c, b.parent.Namespace)
+	keys := own.Keys(label)
+	if err != nil || !slices.Contains(keys, b.key) || slices.ContainsFunc(keys, func(key string) bool { return key != b.key && key != b.intake }) {
+		b.object(ruleShard, path, "must ask for the shard's own key, and no other shard's", "a patch replaces all of args: use the policy's args field instead")
+		return
+	}
+	if own.Overlaps(parent) {
+		b.problems.Refuse(b.parent.At(path),
+			fmt.Sprintf("the parent's %s also watches the shards' objects, so two controllers would work on each", b.controller.Name),
+			fmt.Sprintf(`give it %s=%s with the patch that "shardgen render --parent-patch" prints`, flux.SelectorFlag, parent.WithKeys(label)))
+	}
+}
+
+func (b *builder) auditSelection() {
+	podLabels := b.deployment.Spec.Template.Labels
+	object := func(kind, name string) {
+		b.object(ruleSelectedByParent, templatePath+".labels", fmt.Sprintf("are selected by the bundle's %s %s", kind, name), "remove the label that it selects by")
+	}
+	for _, service := range b.bundle.Services {
+		if service.Namespace == b.parent.Namespace && selects(service.Spec.Selector, podLabels) {
+			object("Service", service.Name)
+		}
+	}
+	for _, d := range b.bundle.Deployments {
+		selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
+		if err == nil && d.Namespace == b.parent.Namespace && selector.Matches(labels.Set(podLabels)) {
+			object("Deployment", d.Name)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package shard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	apiHostVar = "KUBERNETES_SERVICE_HOST"
+	apiPortVar = "KUBERNETES_SERVICE_PORT"
+)
+
+// fromKubelet reports whether the kubelet gives every pod a variable of this name.
+func fromKubelet(name string) bool {
+	return strings.HasPrefix(name, "KUBERNETES_SERVICE_") || strings.HasPrefix(name, "KUBERNETES_PORT")
+}
+
+func (b *builder) buildEnv() {
+	for path, c := range b.containers() {
+		b.dropShadowed(path, c)
+		b.dropDenied(path, c)
+		if len(c.EnvFrom) > 0 {
+			b.maskDenied(path, c)
+		}
+	}
+	c, path := b.main()
+	// New variables follow the parent's, so that they may refer to them.
+	for _, name := range sortedKeys(b.settings.Env.Set) {
+		setVar(c, name, b.settings.Env.Set[name])
+		b.setByPolicy(item(path+".env", name), b.settings.Env.Set[name], "env.set."+name)
+	}
+}
+
+func (b *builder) dropShadowed(path string, c *corev1.Container) {
+	for i := len(c.Env) - 1; i >= 0; i-- {
+		if name := c.Env[i].Name; indexOfVar(c.Env[i+1:], name) >= 0 {
+			c.Env = slices.Delete(c.Env, i, i+1)
+			b.dropped(item(path+".env", name), "it is set again later, and server-side apply refuses duplicates")
+		}
+	}
+}
+
+func (b *builder) dropDenied(path string, c *corev1.Container) {
+	hostDenied := indexOfVar(c.Env, apiHostVar) >= 0 && b.settings.Env.DeniedBy(apiHostVar) != ""
+	c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool {
+		glob, reason := b.settings.Env.DeniedBy(v.Name), "denied by "
+		if glob == "" && v.Name == apiPortVar && hostDenied {
+			glob, reason = b.settings.Env.DeniedBy(apiHostVar), "it goes with its host, which is denied by "
+		}
+		if glob != "" {
+			b.dropped(item(path+".env", v.Name), reason+glob)
+			b.because(item("env.deny", glob))
+		}
+		return glob != ""
+	})
+}
+
+// maskDenied stops denied names from arriving through envFrom: an inline
+// variable wins over it, even an empty one.
+func (b *builder) maskDenied(path string, c *corev1.Container) {
+	for _, glob := range b.settings.Env.Deny {
+		warn := func(why string) {
+			b.problems.Warn(b.parent.At(path+".envFrom"), fmt.Sprintf("envFrom may still bring in %s: %s", glob, why), "make sure that its ConfigMaps and Secrets hold no such key")
+		}
+		switch {
+		case fromKubelet(strings.ToUpper(glob)):
+			warn("a mask would hide the kubelet's own value too")
+		case strings.ContainsAny(glob, `*?[\`):
+			warn("a glob cannot be masked")
+		default:
+			for _, name := range []string{strings.ToUpper(glob), strings.ToLower(glob), glob} {
+				if indexOfVar(c.Env, name) < 0 {
+					setVar(c, name, "")
+					b.set(item(path+".env", name), "", "an empty value masks whatever envFrom brings")
+					b.because(item("env.deny", glob))
+				}
+			}
+		}
+	}
+}
+
+func indexOfVar(env []corev1.EnvVar, name string) int {
+	return slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == name })
+}
+
+func setVar(c *corev1.Container, name, value string) {
+	if i := indexOfVar(c.Env, name); i >= 0 {
+		c.Env[i] = corev1.EnvVar{Name: name, Value: value}
+	} else {
+		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: value})
+	}
+}
+
+func hasValue(v corev1.EnvVar) bool { return v.Value != "" || v.ValueFrom != nil }

@@ -1,0 +1,107 @@
+// Package shard builds shards from a bundle and a policy, records why each
+// differs from its parent, and audits the result. It needs no cluster.
+package shard
+
+import (
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/problem"
+)
+
+// Fleet is everything that a policy makes of a bundle.
+type Fleet struct {
+	Namespace string
+	Shards    []Shard
+	// Services lead to the parent. Shards need them, and the bundle lacks them.
+	Services []*corev1.Service
+	Warnings problem.List
+}
+
+// Shard is one controller watching one key.
+type Shard struct {
+	Controller string
+	Key        string
+	// Parent is the name of the Deployment that it was built from.
+	Parent     string
+	Deployment *appsv1.Deployment
+	// Env is the denylist and the variables that it was built with.
+	Env       policy.Env
+	Decisions []Decision
+}
+
+// Build makes a shard for each of the policy's controllers and the given keys,
+// usually [policy.Policy.Keys]. It changes neither input. Its error is a
+// [problem.List] of everything wrong, warnings included.
+func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
+	fleet := &Fleet{}
+	var problems problem.List
+	var parents []*bundle.Deployment
+	for _, c := range p.Spec.Controllers {
+		parent, err := b.Parent(c.Name, c.Parent)
+		if refusal, refused := errors.AsType[problem.List](err); refused {
+			problems.Add(refusal...)
+			continue
+		}
+		if fleet.Namespace != "" && fleet.Namespace != parent.Namespace {
+			problems.Refuse(parent.At("metadata.namespace"), fmt.Sprintf("%s runs in %s, and other controllers in %s", c.Name, parent.Namespace, fleet.Namespace), "use one policy per namespace")
+			continue
+		}
+		fleet.Namespace, parents = parent.Namespace, append(parents, parent)
+		checkVersion(flux.Get(c.Name), parent, &problems)
+
+		peers := findPeers(b, parent, flux.Get(c.Name), p.Metadata.Name)
+		fleet.addServices(peers.missing)
+		for i, key := range keys {
+			s := newBuilder(b, p, parent, c.Name, key, &problems)
+			s.peers = peers
+			if i == 0 && c.Name == flux.HelmController && p.Spec.Placement != nil {
+				s.intake = p.Spec.Placement.Intake
+			}
+			fleet.Shards = append(fleet.Shards, s.build())
+		}
+	}
+	lint(p, parents, &problems)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	fleet.Warnings = problems
+	return fleet, nil
+}
+
+func checkVersion(controller flux.Controller, parent *bundle.Deployment, problems *problem.List) {
+	container := flux.Container(&parent.Spec.Template.Spec, controller.Name)
+	running, err := version.ParseGeneric(flux.Version(container.Image))
+	if err == nil && controller.Since != "" && running.LessThan(version.MustParseGeneric(controller.Since)) {
+		problems.Refuse(parent.At(containerPath(container.Name)+".image"),
+			fmt.Sprintf("%s v%s ignores %s, so every shard would reconcile everything", controller.Name, running, flux.SelectorFlag),
+			fmt.Sprintf("upgrade it to %s (Flux 2.9), or take it out of spec.controllers", controller.Since))
+	}
+}
+
+// Objects returns the fleet's Services and Deployments in the order to apply them.
+func (f *Fleet) Objects() []runtime.Object {
+	if len(f.Shards) == 0 {
+		return nil
+	}
+	var objects []runtime.Object
+	for _, service := range f.Services {
+		objects = append(objects, service)
+	}
+	for _, s := range f.Shards {
+		if service := companion.Service(s.Deployment); service != nil {
+			objects = append(objects, service)
+		}
+		objects = append(objects, s.Deployment)
+	}
+	return objects
+}

@@ -1,0 +1,63 @@
+package shard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/suggest"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/problem"
+)
+
+// wellKnownVars are worth denying even where the parent does not set them.
+var wellKnownVars = append([]string{noProxyVar, "FTP_PROXY", apiHostVar, apiPortVar}, proxyVars...)
+
+// lint warns of what is allowed, but is probably not what the policy's author meant.
+func lint(p *policy.Policy, parents []*bundle.Deployment, problems *problem.List) {
+	if p.IsAuto() && p.Spec.Placement == nil {
+		problems.Warn(p.At("spec.shards.count"), "count: auto adds shards, but nothing moves releases onto them", "add spec.placement")
+	}
+	for _, controller := range p.Spec.Controllers {
+		for _, parent := range parents {
+			c := flux.Container(&parent.Spec.Template.Spec, controller.Name)
+			if c == nil {
+				continue
+			}
+			for _, key := range p.Keys() {
+				settings := p.Resolve(controller.Name, key)
+				lintTypos(settings, c, problems)
+				lintOutside(settings, flux.Get(controller.Name), c, problems)
+			}
+			if i := indexOfVar(c.Env, "SOURCE_CONTROLLER_LOCALHOST"); i >= 0 && controller.Name == flux.SourceController {
+				problems.Warn(parent.At(item(containerPath(c.Name)+".env", c.Env[i].Name)),
+					"the parent's controllers fetch every artifact from their own pod, so they cannot read a sharded source",
+					"give a shard key to whatever uses such a source")
+			}
+		}
+	}
+}
+
+func lintTypos(settings policy.Resolved, c *corev1.Container, problems *problem.List) {
+	known := slices.Clone(wellKnownVars)
+	for _, v := range c.Env {
+		known = append(known, v.Name)
+	}
+	for _, entry := range settings.Env.Deny {
+		if meant := suggest.Typo(entry, known); meant != "" && !strings.EqualFold(meant, entry) && !strings.ContainsAny(entry, "*?[") {
+			problems.Warn(settings.At(item("env.deny", entry)), fmt.Sprintf("the deny entry %q matches no variable of the parent", entry), fmt.Sprintf("did you mean %q?", meant))
+		}
+	}
+}
+
+func lintOutside(settings policy.Resolved, controller flux.Controller, c *corev1.Container, problems *problem.List) {
+	const proxy = "HTTPS_PROXY"
+	if glob := settings.Env.DeniedBy(proxy); glob != "" && controller.Outside && usesProxy(c) {
+		problems.Warn(settings.At(item("env.deny", glob)), controller.Name+" reaches the outside through the parent's proxy, which this denies",
+			"give that controller an env.deny of its own, without the proxy")
+	}
+}

@@ -1,0 +1,103 @@
+package shard
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+)
+
+const (
+	noProxyVar   = "NO_PROXY"
+	apiHostValue = "$(" + apiHostVar + ")"
+)
+
+var proxyVars = []string{"HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"}
+
+func isNoProxy(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, noProxyVar) }
+
+// usesProxy reports whether a proxy is set, or could arrive through envFrom.
+func usesProxy(c *corev1.Container) bool {
+	return slices.ContainsFunc(proxyVars, func(name string) bool {
+		return len(c.EnvFrom) > 0 && indexOfVar(c.Env, name) < 0 ||
+			slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, name) && hasValue(v) })
+	})
+}
+
+// bypassProxy keeps the API server and Flux's own hosts away from a proxy that
+// the policy lets through. Every spelling of NO_PROXY gets them, because
+// programs differ in which they read.
+func (b *builder) bypassProxy() {
+	c, path := b.main()
+	if !usesProxy(c) {
+		return
+	}
+	if !slices.ContainsFunc(c.Env, isNoProxy) {
+		inherited := ""
+		if len(c.EnvFrom) > 0 {
+			inherited = "$(NO_PROXY),$(no_proxy)"
+		}
+		setVar(c, noProxyVar, inherited)
+	}
+	b.inlineNoProxy(c, path)
+
+	// An empty spelling is passed over for another. Once filled it no longer is.
+	fallback := ""
+	if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return isNoProxy(v) && v.Value != "" }); i >= 0 {
+		fallback = c.Env[i].Value
+	}
+	for i, v := range c.Env {
+		if !isNoProxy(v) {
+			continue
+		}
+		if v.Value == "" {
+			v.Value = fallback
+		}
+		c.Env[i].Value = withEntries(v.Value, b.directHosts(c))
+		b.set(item(path+".env", v.Name), c.Env[i].Value, "the API server and Flux's own hosts must bypass the proxy")
+	}
+
+	// The kubelet expands only variables that stand earlier.
+	if host, first := indexOfVar(c.Env, apiHostVar), slices.IndexFunc(c.Env, isNoProxy); host > first {
+		moved := c.Env[host]
+		c.Env = slices.Insert(slices.Delete(c.Env, host, host+1), first, moved)
+	}
+}
+
+// inlineNoProxy gives a NO_PROXY that comes from a ConfigMap or Secret a
+// literal value, which can be added to.
+func (b *builder) inlineNoProxy(c *corev1.Container, path string) {
+	for i, v := range slices.Backward(c.Env) {
+		if isNoProxy(v) && v.ValueFrom != nil {
+			alias := v.Name + "_INHERITED"
+			c.Env[i].Name = alias
+			c.Env = slices.Insert(c.Env, i+1, corev1.EnvVar{Name: v.Name, Value: "$(" + alias + ")"})
+			b.set(item(path+".env", alias), "", "holds the parent's "+v.Name+", so that more can be added to it")
+		}
+	}
+}
+
+// directHosts lists each host with and without its final dot: not every client
+// takes the two for the same.
+func (b *builder) directHosts(c *corev1.Container) []string {
+	hosts := []string{apiHostValue}
+	// The suffix covers source shards, whose names must not enter this template.
+	for _, host := range slices.Concat(b.peers.artifactHosts, []string{b.peers.suffix, flux.AddressOf(c, flux.EventsFlag, b.parent.Namespace).Host}) {
+		if !strings.Contains(host, ".") || strings.Contains(host, ".svc") || strings.HasSuffix(host, "."+b.parent.Namespace) {
+			hosts = append(hosts, host, strings.TrimSuffix(host, "."))
+		}
+	}
+	return hosts
+}
+
+func withEntries(list string, entries []string) string {
+	all := strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+	for _, entry := range entries {
+		if entry != "" && !slices.Contains(all, entry) {
+			all = append(all, entry)
+		}
+	}
+	return strings.Join(all, ",")
+}
