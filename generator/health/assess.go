@@ -1,0 +1,234 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/suggest"
+)
+
+// Assessment gathers objects one at a time, and keeps only what the report
+// will name, so that its memory does not grow with a healthy fleet.
+type Assessment struct {
+	now      time.Time
+	keyLabel string
+	tallies  []*tally
+	orphans  map[orphanage][]Finding
+	report   Report
+}
+
+// tally is what was found on one controller.
+type tally struct {
+	Controller
+	objects int
+	oldest  time.Duration
+	// showsWork excuses an unanswered ping; hasWork, objects that are overdue.
+	showsWork, hasWork bool
+	// stranded are its objects, kept while it may turn out to be down or silent.
+	stranded []Finding
+	judged   []judgement
+	healthy  int
+}
+
+// judgement is a verdict that depends on whether the controller turns out to be backlogged.
+type judgement struct {
+	Finding
+	idle, backlogged Verdict
+}
+
+// orphanage is a group of objects that no controller watches.
+type orphanage struct{ controller, kind, key string }
+
+// NewAssessment starts to judge a cluster that runs the given controllers.
+func NewAssessment(controllers []Controller, keyLabel string, now time.Time) *Assessment {
+	a := &Assessment{now: now, keyLabel: keyLabel, orphans: map[orphanage][]Finding{}}
+	for _, c := range controllers {
+		// One that has just started still has every object in its queue.
+		a.tallies = append(a.tallies, &tally{Controller: c, hasWork: c.RollingOut || now.Sub(c.Started) < pickUp})
+	}
+	a.report = Report{Shards: []Row{}, Others: []Row{}, Problems: []Problem{}, Objects: map[Verdict]int{}}
+	return a
+}
+
+// Add takes one object into account.
+func (a *Assessment) Add(o Object) {
+	if o.Static {
+		return
+	}
+	finding := Finding{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+	t := a.server(o)
+	if t != nil {
+		t.observe(o, a.now)
+	}
+	switch {
+	case o.Suspended && !o.Deleting:
+		finding.Reason = "Suspended"
+		a.file(Blocked, finding)
+	case t == nil:
+		home := orphanage{o.Controller, o.Kind, o.Labels[a.keyLabel]}
+		a.orphans[home] = append(a.orphans[home], finding)
+	default:
+		if !t.Ready || !t.Unanswered.IsZero() {
+			t.stranded = append(t.stranded, finding)
+		}
+		idle, reason := o.judge(a.now, false)
+		backlogged, _ := o.judge(a.now, true)
+		if finding.Reason = reason; idle == Healthy {
+			t.healthy++
+		} else {
+			t.judged = append(t.judged, judgement{finding, idle, backlogged})
+		}
+	}
+}
+
+// server returns the controller that watches an object, a ready one if there are several.
+func (a *Assessment) server(o Object) *tally {
+	var found *tally
+	for _, t := range a.tallies {
+		if (found == nil || t.Ready && !found.Ready) && t.Watches(o) {
+			found = t
+		}
+	}
+	return found
+}
+
+func (t *tally) observe(o Object, now time.Time) {
+	t.objects++
+	t.showsWork = t.showsWork || t.ShowsWork(o, now)
+	t.hasWork = t.hasWork || t.hasInFlight(o, now)
+	if o.Beats && !o.Heartbeat.IsZero() && !o.Suspended && o.Waiting == "" {
+		t.oldest = max(t.oldest, now.Sub(o.Heartbeat))
+	}
+}
+
+func (a *Assessment) file(verdict Verdict, f Finding) {
+	a.report.Objects[verdict]++
+	if verdict == Blocked {
+		a.report.Blocked = append(a.report.Blocked, f)
+	} else {
+		a.report.Busy = append(a.report.Busy, f)
+	}
+}
+
+// Report ends the assessment.
+func (a *Assessment) Report() *Report {
+	for _, t := range a.tallies {
+		row := Row{
+			Name: t.Deployment, Namespace: t.Namespace, Controller: t.Name, Key: t.Key, Version: t.Version,
+			Ready: t.Ready, Restarts: t.Restarts, Objects: t.objects, Verdict: a.conclude(t),
+			Paused: t.Paused, Draining: t.Draining, OldestHeartbeatSeconds: int64(t.oldest / time.Second),
+		}
+		if t.Key != "" {
+			a.report.Shards = append(a.report.Shards, row)
+		} else {
+			a.report.Others = append(a.report.Others, row)
+		}
+	}
+	for _, home := range slices.SortedFunc(maps.Keys(a.orphans), func(a, b orphanage) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.key, b.key))
+	}) {
+		a.reportOrphans(home)
+	}
+	a.report.Balance = balance(a.report.Shards)
+	return &a.report
+}
+
+func (a *Assessment) conclude(t *tally) Verdict {
+	kubectl := fmt.Sprintf("kubectl -n %s %%s deployment/%s", t.Namespace, t.Deployment)
+	switch {
+	case !t.Ready && !t.RollingOut:
+		// A controller of someone else's that has no work may be down on purpose.
+		if t.Key != "" || len(t.stranded) > 0 {
+			a.report.Objects[Unserved] += len(t.stranded)
+			a.alarm(t, Down, "has no ready pod: "+cmp.Or(t.Cause, "the cause is unknown"), fmt.Sprintf(kubectl, "describe"), t.stranded)
+		}
+		return Down
+	case !t.Unanswered.IsZero() && !t.showsWork && !t.RollingOut:
+		a.report.Objects[Frozen] += len(t.stranded)
+		a.alarm(t, Silent, "is Ready, but did not answer its canary and shows no other work", fmt.Sprintf(kubectl, "logs")+", and check its RBAC and leader election", t.stranded)
+		return Silent
+	}
+
+	a.report.Objects[Healthy] += t.healthy
+	var frozen []Finding
+	for _, j := range t.judged {
+		switch {
+		case j.idle != Frozen:
+			a.file(j.idle, j.Finding)
+		case j.backlogged == Busy && t.hasWork:
+			a.file(Busy, j.Finding)
+		default:
+			frozen = append(frozen, j.Finding)
+		}
+	}
+	switch {
+	case len(frozen) > 0:
+		a.report.Objects[Frozen] += len(frozen)
+		a.alarm(t, Frozen, "is running, but has stopped reconciling these objects", fmt.Sprintf(kubectl, "logs")+"; if it is stuck, "+fmt.Sprintf(kubectl, "rollout restart"), frozen)
+		return Frozen
+	case !t.Ready:
+		return Starting
+	case !t.Unanswered.IsZero():
+		return Busy
+	}
+	return Healthy
+}
+
+func (a *Assessment) alarm(t *tally, verdict Verdict, cause, next string, objects []Finding) {
+	p := Problem{Verdict: verdict, Subject: fmt.Sprintf("Deployment/%s/%s", t.Namespace, t.Deployment), Cause: cause, NextStep: next, Objects: append([]Finding{}, objects...)}
+	if t.Key != "" {
+		p.Shard = t.Deployment
+	} else {
+		p.Cause = t.Name + " " + cause
+	}
+	a.report.Problems = append(a.report.Problems, p)
+}
+
+func (a *Assessment) reportOrphans(home orphanage) {
+	var keys []string
+	servedElsewhere := false
+	for _, t := range a.tallies {
+		watched := flux.Watch{Selector: t.Selector}.Keys(a.keyLabel)
+		if t.Name == home.controller {
+			keys = append(keys, watched...)
+		} else if slices.Contains(watched, home.key) {
+			servedElsewhere = true
+		}
+	}
+	p := Problem{
+		Verdict: Unserved, Objects: a.orphans[home],
+		Subject: fmt.Sprintf("%s with %s=%s", home.kind, a.keyLabel, home.key),
+		Cause:   fmt.Sprintf("no %s watches them", home.controller),
+	}
+	switch nearest, _ := suggest.Nearest(home.key, keys); {
+	case home.key == "":
+		p.Subject, p.NextStep = home.kind+" with no key", "check that "+home.controller+" is installed, and its "+flux.SelectorFlag
+	case servedElsewhere && !slices.Contains(keys, home.key):
+		p.NextStep = "only other controllers have a shard for this key: remove the label, or add " + home.controller + " to spec.controllers"
+	case nearest == "" || nearest == home.key:
+		p.NextStep = "remove the label, or add a shard that watches it"
+	default:
+		p.NextStep = fmt.Sprintf("did you mean %q? Correct the label, or add a shard for this key", nearest)
+	}
+	a.report.Objects[Unserved] += len(p.Objects)
+	a.report.Problems = append(a.report.Problems, p)
+}
+
+func balance(shards []Row) *Balance {
+	var loads []int
+	total := 0
+	for _, row := range shards {
+		if row.Controller == flux.HelmController && !row.Draining {
+			loads, total = append(loads, row.Objects), total+row.Objects
+		}
+	}
+	if len(loads) < 2 || total == 0 {
+		return nil
+	}
+	least, most := slices.Min(loads), slices.Max(loads)
+	return &Balance{least, most, (most - least) * 100 * len(loads) / total}
+}
