@@ -1,0 +1,163 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+)
+
+// client-go's leader election waits out a whole term before it takes over, so a
+// CronJob that never waits could never follow a dead holder. This Lease expires
+// by its renew time instead.
+const (
+	leaseTerm = 30 * time.Second
+	// A holder gives up well before its term ends, which leaves room for clock skew.
+	renewDeadline = 20 * time.Second
+	renewEvery    = 5 * time.Second
+)
+
+// ErrLeaseLost means that another run may be writing now.
+var ErrLeaseLost = errors.New("this run lost its Lease, and has stopped writing; the next run resumes its work")
+
+// Lease is the right to write to one policy's objects.
+type Lease struct {
+	client                      *Client
+	namespace, policy, identity string
+	mutex                       sync.Mutex
+}
+
+// Lease returns a policy's Lease, not yet taken.
+func (c *Client) Lease(namespace, policy string) *Lease {
+	host, _ := os.Hostname()
+	return &Lease{client: c, namespace: namespace, policy: policy, identity: host + "_" + rand.Text()[:8]}
+}
+
+func (l *Lease) name() string { return "shardgen-" + l.policy }
+
+func (l *Lease) String() string { return "Lease/" + l.namespace + "/" + l.name() }
+
+func (l *Lease) read(ctx context.Context) (*coordinationv1.Lease, error) {
+	return find[coordinationv1.Lease](ctx, l.client, "Lease", l.namespace, l.name())
+}
+
+func holderOf(lease *coordinationv1.Lease) string {
+	if lease == nil || lease.Spec.RenewTime == nil ||
+		time.Since(lease.Spec.RenewTime.Time) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second {
+		return ""
+	}
+	return ptr.Deref(lease.Spec.HolderIdentity, "")
+}
+
+// Holder returns who holds the Lease, or "".
+func (l *Lease) Holder(ctx context.Context) (string, error) {
+	lease, err := l.read(ctx)
+	return holderOf(lease), err
+}
+
+// Take tries once to take the Lease. It returns the rival that holds it, or "" on success.
+func (l *Lease) Take(ctx context.Context) (rival string, err error) {
+	lease, err := l.read(ctx)
+	if rival := holderOf(lease); err != nil || rival != "" {
+		return rival, err
+	}
+	now := metav1.NowMicro()
+	spec := coordinationv1.LeaseSpec{HolderIdentity: &l.identity, LeaseDurationSeconds: new(int32(leaseTerm / time.Second)), AcquireTime: &now, RenewTime: &now}
+	switch {
+	case lease == nil:
+		err = l.client.kube.Create(ctx, &coordinationv1.Lease{Spec: spec,
+			ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: l.name(), Labels: owner.Labels(l.policy, l.name())}})
+	case !owner.Labelled(l.policy, lease):
+		return "", fmt.Errorf("%s is not shardgen's; remove it, or rename the policy", l)
+	default:
+		lease.Spec = spec
+		err = l.client.kube.Update(ctx, lease)
+	}
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return "another run", nil
+	case apierrors.IsNotFound(err) && lease == nil:
+		return "", fmt.Errorf("namespace %s does not exist; install Flux first, or check the bundle", l.namespace)
+	case err != nil:
+		return "", fmt.Errorf("%s cannot be taken: %w", l, err)
+	}
+	return "", nil
+}
+
+// Confirm fails unless this run still holds the Lease.
+func (l *Lease) Confirm(ctx context.Context) error {
+	holder, err := l.Holder(ctx)
+	if err == nil && holder != l.identity {
+		return ErrLeaseLost
+	}
+	return err
+}
+
+// Keep renews the Lease until the context that it returns is cancelled. It
+// cancels that context itself, with ErrLeaseLost, if it cannot.
+func (l *Lease) Keep(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		deadline := time.AfterFunc(renewDeadline, func() { cancel(ErrLeaseLost) })
+		defer deadline.Stop()
+		for ticks := time.Tick(renewEvery); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			err := l.edit(ctx, func(lease *coordinationv1.Lease) error {
+				lease.Spec.RenewTime = new(metav1.NowMicro())
+				return l.client.kube.Update(ctx, lease)
+			})
+			if err == nil {
+				deadline.Reset(renewDeadline)
+			} else if errors.Is(err, ErrLeaseLost) {
+				cancel(err)
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+// Release gives the Lease up, if this run holds it. With remove, it deletes it.
+func (l *Lease) Release(ctx context.Context, remove bool) error {
+	release := func(lease *coordinationv1.Lease) error {
+		if remove {
+			return l.client.Delete(ctx, lease)
+		}
+		lease.Spec.HolderIdentity = nil
+		return l.client.kube.Update(ctx, lease)
+	}
+	err := l.edit(ctx, release)
+	if apierrors.IsConflict(err) { // a renewal was still on its way
+		err = l.edit(ctx, release)
+	}
+	if errors.Is(err, ErrLeaseLost) {
+		return nil
+	}
+	return err
+}
+
+func (l *Lease) edit(ctx context.Context, write func(*coordinationv1.Lease) error) error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	lease, err := l.read(ctx)
+	if err != nil {
+		return err
+	}
+	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") != l.identity {
+		return ErrLeaseLost
+	}
+	return write(lease)
+}

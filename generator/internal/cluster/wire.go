@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+)
+
+// wireObject is the fields that all Flux kinds share, in every API version.
+type wireObject struct {
+	Metadata struct {
+		Name              string            `json:"name"`
+		Namespace         string            `json:"namespace"`
+		ResourceVersion   string            `json:"resourceVersion"`
+		Generation        int64             `json:"generation"`
+		CreationTimestamp time.Time         `json:"creationTimestamp"`
+		DeletionTimestamp time.Time         `json:"deletionTimestamp"`
+		Labels            map[string]string `json:"labels"`
+		Annotations       struct {
+			Reconcile string `json:"source.extensions.fluxcd.io/reconcile"`
+		} `json:"annotations"`
+		ManagedFields []wireManager `json:"managedFields"`
+	} `json:"metadata"`
+	Spec struct {
+		wireAction
+		Suspend   bool       `json:"suspend"`
+		Interval  string     `json:"interval"`
+		Type      string     `json:"type"`
+		Install   wireAction `json:"install"`
+		Upgrade   wireAction `json:"upgrade"`
+		Test      wireAction `json:"test"`
+		Rollback  wireAction `json:"rollback"`
+		Uninstall wireAction `json:"uninstall"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64              `json:"observedGeneration"`
+		Conditions         []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+type wireAction struct {
+	Timeout string `json:"timeout"`
+}
+
+type wireManager struct {
+	Manager     string    `json:"manager"`
+	Subresource string    `json:"subresource"`
+	Time        time.Time `json:"time"`
+	Fields      struct {
+		Spec     *struct{} `json:"f:spec"`
+		Metadata struct {
+			Labels map[string]struct{} `json:"f:labels"`
+		} `json:"f:metadata"`
+	} `json:"fieldsV1"`
+}
+
+// isCanary goes by the name too: a release that copies a canary's labels is still work.
+func (w *wireObject) isCanary() bool {
+	m := w.Metadata
+	return m.Labels[owner.ManagedByLabel] == owner.Manager && m.Name == companion.CanaryName(m.Labels[owner.ShardLabel])
+}
+
+func (w *wireObject) summary(controller string, kind flux.Kind) FluxObject {
+	m, spec := w.Metadata, w.Spec
+	o := FluxObject{ResourceVersion: m.ResourceVersion, LabelManagers: map[string][]string{}, Object: health.Object{
+		Kind: kind.Kind, Namespace: m.Namespace, Name: m.Name, Labels: m.Labels, Controller: controller,
+		Changed:   m.CreationTimestamp,
+		Beats:     kind.Heartbeat,
+		Interval:  duration(spec.Interval),
+		Deleting:  !m.DeletionTimestamp.IsZero(),
+		Suspended: spec.Suspend || strings.EqualFold(m.Annotations.Reconcile, "disabled"),
+		Static:    kind.Kind == "HelmRepository" && spec.Type == "oci",
+	}}
+	for _, action := range []wireAction{spec.wireAction, spec.Install, spec.Upgrade, spec.Test, spec.Rollback, spec.Uninstall} {
+		o.Timeout = max(o.Timeout, duration(action.Timeout))
+	}
+	if kind.Kind == "Kustomization" {
+		o.Timeout = cmp.Or(o.Timeout, o.Interval)
+	}
+	for _, entry := range m.ManagedFields {
+		// kustomize-controller signs its status as gotk-kustomize-controller.
+		if entry.Subresource == "status" && strings.HasSuffix(entry.Manager, controller) {
+			o.Heartbeat = latest(o.Heartbeat, entry.Time)
+		}
+		if entry.Fields.Spec != nil {
+			o.Changed = latest(o.Changed, entry.Time)
+		}
+		for label := range entry.Fields.Metadata.Labels {
+			label = strings.TrimPrefix(label, "f:")
+			o.LabelManagers[label] = append(o.LabelManagers[label], entry.Manager)
+		}
+	}
+	o.Changed = latest(o.Changed, m.DeletionTimestamp)
+	w.readConditions(&o.Object)
+	return o
+}
+
+func (w *wireObject) readConditions(o *health.Object) {
+	conditions, generation := w.Status.Conditions, w.Metadata.Generation
+	// A reconcile that fails leaves status.observedGeneration behind, but not its conditions'.
+	o.Observed = w.Status.ObservedGeneration >= generation ||
+		slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.ObservedGeneration >= generation })
+
+	ready := meta.FindStatusCondition(conditions, fluxmeta.ReadyCondition)
+	reconciling := meta.FindStatusCondition(conditions, fluxmeta.ReconcilingCondition)
+	switch stalled := meta.FindStatusCondition(conditions, fluxmeta.StalledCondition); {
+	case stalled != nil && stalled.Status == metav1.ConditionTrue:
+		o.Waiting = "Stalled: " + stalled.Reason
+	case reconciling != nil && reconciling.Reason == fluxmeta.ProgressingReason && strings.HasPrefix(reconciling.Message, "Running '"):
+		// helm-controller leaves Ready as it is for a rollback, an uninstall or a test.
+		o.InFlight = reconciling.Status == metav1.ConditionTrue
+	case ready != nil && ready.Status == metav1.ConditionFalse:
+		o.Waiting = cmp.Or(ready.Reason, "NotReady")
+	default:
+		o.InFlight = meta.IsStatusConditionTrue(conditions, fluxmeta.ReconcilingCondition)
+	}
+	// A deletion is never done while the object is still here, unless it says why.
+	if o.Deleting && o.Waiting == "" {
+		o.Observed = false
+	}
+}
+
+func duration(s string) time.Duration {
+	d, _ := time.ParseDuration(s) // the CRD has checked it; absent is 0
+	return d
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
