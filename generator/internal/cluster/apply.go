@@ -26,7 +26,7 @@ const Operator = "flux-shard-operator"
 // The live object is nil if there is none.
 func (c *Client) Preview(ctx context.Context, want, live *Object) (*Object, error) {
 	if live == nil {
-		if _, _, _, err := c.ssa.Diff(ctx, want, ssa.DiffOptions{}); err != nil {
+		if _, _, _, err := manager(c.kube).Diff(ctx, want, ssa.DiffOptions{}); err != nil {
 			return nil, err
 		}
 		return want, nil
@@ -38,21 +38,43 @@ func (c *Client) Preview(ctx context.Context, want, live *Object) (*Object, erro
 	return next, nil
 }
 
-// Apply makes the live object, if there is one, exactly as wanted. It fails
-// with a conflict if that has changed since it was read.
-func (c *Client) Apply(ctx context.Context, want, live *Object) error {
+// Apply makes the live object, if there is one, exactly as wanted, and returns
+// it as stored. It fails with a conflict if it has changed since it was read.
+func (c *Client) Apply(ctx context.Context, want, live *Object) (*Object, error) {
 	want = want.DeepCopy()
+	writes := &recorder{Client: c.kube, stored: want}
 	if live != nil {
-		if err := c.kube.Update(ctx, replacement(want, live)); err != nil {
-			return fmt.Errorf("%s update failed: %w", Subject(want), err)
+		writes.stored = replacement(want, live)
+		if err := c.kube.Update(ctx, writes.stored); err != nil {
+			return nil, fmt.Errorf("%s update failed: %w", Subject(want), err)
 		}
 		want.SetUID(live.GetUID())
 	}
 	// Force stays off: it takes any invalid spec for an immutable field, and deletes the object.
-	_, err := c.ssa.Apply(ctx, want, ssa.ApplyOptions{Cleanup: ssa.ApplyCleanupOptions{FieldManagers: []ssa.FieldManager{
+	_, err := manager(writes).Apply(ctx, want, ssa.ApplyOptions{Cleanup: ssa.ApplyCleanupOptions{FieldManagers: []ssa.FieldManager{
 		{Name: owner.Manager, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationUpdate},
 		{Name: Operator, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply},
 	}}})
+	return writes.stored, err
+}
+
+// manager has no poller: ssa's Wait cannot tell a crash loop from a slow start.
+func manager(kube client.Client) *ssa.ResourceManager {
+	return ssa.NewResourceManager(kube, nil, ssa.Owner{Field: owner.Manager})
+}
+
+// recorder keeps the server's reply to ssa's last write, which ssa does not
+// return. A read afterwards could already hold someone else's edit.
+type recorder struct {
+	client.Client
+	stored *Object
+}
+
+func (r *recorder) Patch(ctx context.Context, o client.Object, patch client.Patch, options ...client.PatchOption) error {
+	err := r.Client.Patch(ctx, o, patch, options...)
+	if reply, ok := o.(*Object); ok && err == nil && len(new(client.PatchOptions).ApplyOptions(options).DryRun) == 0 {
+		r.stored = reply
+	}
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fluxcd/pkg/ssa"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -22,7 +21,6 @@ type Client struct {
 	host string
 	kube client.Client
 	core *corev1client.CoreV1Client
-	ssa  *ssa.ResourceManager
 }
 
 // New returns a client. It makes no request.
@@ -42,8 +40,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	// No poller: ssa's Wait cannot tell a crash loop from a slow start, so the gate reads pods.
-	return &Client{config.Host, kube, core, ssa.NewResourceManager(kube, nil, ssa.Owner{Field: owner.Manager})}, nil
+	return &Client{config.Host, kube, core}, nil
 }
 
 // Reach fails, naming the address, if the API server does not answer.

@@ -16,9 +16,9 @@ import (
 
 // Edit is what one field manager wrote that shardgen would undo.
 type Edit struct {
-	Manager string    `json:"manager"`
-	Time    time.Time `json:"time,omitzero"`
-	Fields  []string  `json:"fields"`
+	Manager string
+	Time    time.Time
+	Fields  []string
 }
 
 // Edits says who wrote the fields in which live differs from next. Kubernetes
@@ -50,6 +50,13 @@ func Edits(live, next *Object) []Edit {
 		}
 	}
 	return edits
+}
+
+// Tampered reports whether another manager has added to what can drift in an object.
+func Tampered(live, want *Object) bool {
+	essence := Essence(live, want)
+	essence.SetManagedFields(live.GetManagedFields())
+	return len(Edits(essence, want)) > 0
 }
 
 func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
