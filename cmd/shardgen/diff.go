@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/shard"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff",
+		Short: "Show what apply would change, or compare two revisions offline",
+		Example: `  shardgen diff --bundle flux.yaml --policy policy.yaml
+  shardgen diff --bundle flux.yaml --policy policy.yaml --from-policy old.yaml -o markdown`,
+	}
+	options := reconcile.DefaultOptions()
+	options.DryRun = true
+	fromPolicy := cmd.Flags().String("from-policy", "", "compare with this earlier policy, offline")
+	fromBundle := cmd.Flags().String("from-bundle", "", "compare with this earlier bundle, offline")
+	planFlags(cmd.Flags(), &options)
+
+	return a.command(cmd, []report.Format{report.Text, report.JSON, report.Markdown}, func(ctx context.Context, _ []string) error {
+		ctx, cancel := a.deadline(ctx, readTimeout)
+		defer cancel()
+		var run report.Run
+		if *fromPolicy != "" || *fromBundle != "" {
+			run.Result, run.Err = a.compare(ctx, *fromBundle, *fromPolicy)
+		} else if run.Err = a.requirePolicy("a live diff"); run.Err == nil {
+			run.Result, run.Err = a.apply(ctx, options)
+		}
+		if err := a.finish(run); err != nil || !run.Result.Changed() {
+			return err
+		}
+		return verdict(exitChanges)
+	})
+}
+
+func (a *app) compare(ctx context.Context, fromBundle, fromPolicy string) (*reconcile.Result, error) {
+	b, p, err := a.load(ctx, a.bundle, a.policy)
+	if err != nil {
+		return nil, err
+	}
+	to, err := a.build(b, p)
+	if err != nil {
+		return nil, err
+	}
+	name := p.Metadata.Name
+	if fromBundle != "" {
+		b, err = a.loadBundle(ctx, fromBundle)
+	}
+	if fromPolicy != "" && err == nil {
+		p, err = a.loadPolicy(fromPolicy)
+	}
+	var from *shard.Fleet
+	if err == nil {
+		from, err = shard.Build(b, p, p.Keys())
+	}
+	if err != nil {
+		fmt.Fprintf(a.stderr, "The earlier revision, %s, cannot be built:\n", cmp.Or(fromPolicy, fromBundle))
+		return nil, err
+	}
+	result := reconcile.Compare(from, to)
+	if result.Policy = name; name != p.Metadata.Name {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("metadata.name changes from %s to %s, and apply refuses shards that another policy owns", p.Metadata.Name, name))
+	}
+	return result, nil
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+	"golang.org/x/term"
+
+	"github.com/flux-shardgen/shardgen/generator/problem"
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/report"
+)
+
+// app is one invocation: its streams, its common flags and its connection.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	bundle, policy          string
+	kubeconfig, kubeContext string
+	timeout                 time.Duration
+	format                  report.Format
+
+	stdinRead bool
+	cluster   *reconcile.Cluster
+	// started: the command line was understood.
+	started bool
+}
+
+const (
+	applyTimeout = 20 * time.Minute
+	readTimeout  = 3 * time.Minute
+)
+
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: report.Redacting(stderr)}
+	root := a.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(a.stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !a.started {
+		err = usageError{err}
+	}
+	var problems problem.List
+	switch code := exitCode(err); {
+	case err == nil, errors.As(err, new(verdict)):
+	case code == exitUsage:
+		fmt.Fprintf(a.stderr, "error: %v\nSee \"%s --help\".\n", err, cmd.CommandPath())
+	case errors.As(err, &problems):
+		_ = report.Problems(a.stderr, report.Text, problems) // there is nowhere else to tell
+	default:
+		fmt.Fprintf(a.stderr, "error: %v\n", err)
+	}
+	return exitCode(err)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "shardgen",
+		Short: "Build Flux shards from an install bundle, and keep them working",
+		Long: `shardgen builds Flux shards from an install bundle and a policy, applies them
+safely, and tells when one has stopped working.
+
+Every flag can also be set as SHARDGEN_<FLAG>, such as SHARDGEN_BUNDLE.
+
+Exit codes: 0 done, 1 could not finish, 2 usage, 3 policy or bundle refused,
+4 diff found changes, 5 a dead shard, or unserved or frozen objects.`,
+		Version:       currentVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.bundle, "bundle", "b", "", "Flux's install manifests: a file, a folder, - for stdin, or cluster:REFERENCE")
+	flags.StringVarP(&a.policy, "policy", "p", "", "the policy file, or - for stdin (offline default: the embedded policy)")
+	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "path to a kubeconfig (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVar(&a.kubeContext, "context", "", "the kubeconfig context to use")
+	flags.DurationVar(&a.timeout, "timeout", 0, "the longest that the command may take (default 20m for apply, else 3m)")
+	root.AddCommand(a.renderCommand(), a.validateCommand(), a.explainCommand(), a.initCommand(),
+		a.diffCommand(), a.applyCommand(), a.statusCommand(), a.uninstallCommand(), a.versionCommand())
+	return root
+}
+
+// command completes cmd with -o for its formats, of which the first is the
+// default, and with the environment's values for its flags.
+func (a *app) command(cmd *cobra.Command, formats []report.Format, run func(ctx context.Context, args []string) error) *cobra.Command {
+	var names []string
+	for _, format := range formats {
+		names = append(names, string(format))
+	}
+	output := cmd.Flags().StringP("output", "o", names[0], "output format: "+strings.Join(names, ", "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	if cmd.Args == nil {
+		cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := readEnvironment(cmd.Flags()); err != nil {
+			return err
+		}
+		if !slices.Contains(names, *output) {
+			return fmt.Errorf("%s has no output format %q; use one of %s", cmd.Name(), *output, strings.Join(names, ", "))
+		}
+		a.format, a.started = report.Format(*output), true
+		return run(cmd.Context(), args)
+	}
+	return cmd
+}
+
+// readEnvironment fills each flag that was not given from its SHARDGEN_* variable.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	env := viper.New()
+	env.SetEnvPrefix("shardgen")
+	env.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
+	env.AutomaticEnv()
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed && env.IsSet(flag.Name) {
+			if invalid := flags.Set(flag.Name, env.GetString(flag.Name)); invalid != nil {
+				err = errors.Join(err, fmt.Errorf("SHARDGEN_%s: %w", strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")), invalid))
+			}
+		}
+		if flag.Value.Type() == "duration" && strings.HasPrefix(flag.Value.String(), "-") {
+			err = errors.Join(err, fmt.Errorf("--%s is negative", flag.Name))
+		}
+	})
+	return err
+}
+
+// deadline bounds a command by --timeout or, without one, by fallback.
+func (a *app) deadline(ctx context.Context, fallback time.Duration) (context.Context, context.CancelFunc) {
+	timeout := cmp.Or(a.timeout, fallback)
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the timeout of %s has passed", timeout))
+}
+
+func (a *app) colour() bool {
+	file, isFile := a.stdout.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+func (a *app) warn(format string, args ...any) {
+	fmt.Fprintf(a.stderr, "warning: "+format+"\n", args...)
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/report"
+)
+
+const defaultNamespace = "flux-system"
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the shards, and name every unserved or frozen Flux object",
+		Example: "  shardgen status --namespace flux-system --ping",
+	}
+	var where installation
+	where.flags(cmd.Flags())
+	ping := cmd.Flags().Bool("ping", false, "also ask each shard's canary, which writes one annotation to it")
+	pingTimeout := cmd.Flags().Duration("ping-timeout", reconcile.DefaultOptions().PingTimeout, "how long a canary may take to answer")
+	var outlets outlets
+	outlets.metricsFlags(cmd.Flags())
+
+	return a.command(cmd, []report.Format{report.Text, report.JSON}, func(ctx context.Context, _ []string) error {
+		if err := a.locate(&where); err != nil {
+			return err
+		}
+		if !*ping {
+			*pingTimeout = 0
+		}
+		status, err := a.status(ctx, where.namespace, where.name, *pingTimeout)
+		if err == nil {
+			where.name = status.Policy
+		}
+		a.publish(ctx, outlets, report.Metrics{Run: report.Run{Check: status, CheckErr: err}, Namespace: where.namespace, Policy: cmp.Or(where.name, "default")})
+		if err != nil {
+			return err
+		}
+		if err := report.Status(a.stdout, a.format, a.colour(), status); err != nil || len(status.Problems) == 0 {
+			return err
+		}
+		return verdict(exitUnhealthy)
+	})
+}
+
+func (a *app) status(ctx context.Context, namespace, name string, pingTimeout time.Duration) (*reconcile.Status, error) {
+	ctx, cancel := a.deadline(ctx, readTimeout)
+	defer cancel()
+	cluster, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Status(ctx, namespace, name, pingTimeout)
+}
+
+// installation says which shards a command without a bundle is about.
+type installation struct{ namespace, name string }
+
+func (i *installation) flags(flags *pflag.FlagSet) {
+	flags.StringVarP(&i.namespace, "namespace", "n", defaultNamespace, "the namespace of the shards and their state")
+	flags.StringVar(&i.name, "name", "", "the policy's metadata.name, where the namespace has several (default: that of --policy)")
+}
+
+func (a *app) locate(i *installation) error {
+	if i.name != "" || a.policy == "" {
+		return nil
+	}
+	p, err := a.loadPolicy(a.policy)
+	if err == nil {
+		i.name = p.Metadata.Name
+	}
+	return err
+}

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/report"
+)
+
+func (a *app) uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "uninstall",
+		Short:   "Remove what shardgen owns, but for shards that still have objects",
+		Example: "  shardgen uninstall --namespace flux-system --dry-run",
+	}
+	var where installation
+	where.flags(cmd.Flags())
+	options := reconcile.DefaultOptions()
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "show what would be removed, and write nothing")
+
+	return a.command(cmd, []report.Format{report.Text, report.JSON}, func(ctx context.Context, _ []string) error {
+		if err := a.locate(&where); err != nil {
+			return err
+		}
+		ctx, cancel := a.deadline(ctx, readTimeout)
+		defer cancel()
+		var run report.Run
+		cluster, err := a.connect(ctx)
+		if run.Err = err; err == nil {
+			run.Result, run.Err = cluster.Uninstall(ctx, where.namespace, where.name, options)
+		}
+		return a.finish(run)
+	})
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flux-shardgen/shardgen/generator/problem"
+	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/shard"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "validate",
+		Short:   "Report every problem of a policy and bundle",
+		Long:    "Report every problem of a policy and bundle. With no --bundle, the policy is checked alone.",
+		Example: "  shardgen validate --bundle flux.yaml --policy policy.yaml -o github",
+	}
+	return a.command(cmd, []report.Format{report.Text, report.JSON, report.GitHub}, func(ctx context.Context, _ []string) error {
+		summary, problems, err := a.validate(ctx)
+		if err != nil && !errors.As(err, &problems) {
+			return err
+		}
+		if err := report.Problems(a.stdout, a.format, problems); err != nil {
+			return err
+		}
+		if problems.Err() != nil {
+			return verdict(exitRefused)
+		}
+		fmt.Fprintln(a.stderr, summary)
+		return nil
+	})
+}
+
+func (a *app) validate(ctx context.Context) (summary string, warnings problem.List, err error) {
+	if a.bundle == "" && a.policy != "" {
+		_, err := a.loadPolicy(a.policy)
+		return "The policy is valid. Pass --bundle to audit its shards too.", nil, err
+	}
+	b, p, err := a.load(ctx, a.bundle, a.policy)
+	if err != nil {
+		return "", nil, err
+	}
+	a.noteAuto(p)
+	fleet, err := shard.Build(b, p, p.Keys())
+	if err != nil {
+		return "", nil, err
+	}
+	return fmt.Sprintf("Valid. Shards audited: %d.", len(fleet.Shards)), fleet.Warnings, nil
+}

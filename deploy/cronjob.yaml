@@ -1,0 +1,100 @@
+# Repairs drift, and checks that nothing is frozen.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: shardgen
+spec:
+  schedule: "*/5 * * * *"
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 240
+  successfulJobsHistoryLimit: 1
+  failedJobsHistoryLimit: 3
+  jobTemplate:
+    spec:
+      # Outlasts SHARDGEN_TIMEOUT, and the check that follows it.
+      activeDeadlineSeconds: 1500
+      backoffLimit: 1
+      podFailurePolicy:
+        rules:
+          # A retry cannot cure bad flags (2), refused input (3) or a finding (5).
+          - action: FailJob
+            onExitCodes:
+              containerName: shardgen
+              operator: In
+              values: [2, 3, 5]
+          - action: Ignore
+            onPodConditions:
+              - type: DisruptionTarget
+                status: "True"
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/name: shardgen
+        spec:
+          serviceAccountName: shardgen
+          restartPolicy: Never
+          # A Service named shardgen would otherwise set SHARDGEN_* variables.
+          enableServiceLinks: false
+          nodeSelector:
+            kubernetes.io/os: linux
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          containers:
+            - name: shardgen
+              image: shardgen
+              args: [apply, --check, --skip-if-locked, --parent-wait=0, --clear-job=shardgen-upgrade]
+              envFrom:
+                - configMapRef:
+                    name: shardgen-settings
+              env:
+                - name: SHARDGEN_NAMESPACE
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.namespace
+                - name: SHARDGEN_POD
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.name
+                - name: SHARDGEN_CRONJOB
+                  value: shardgen
+                - name: SHARDGEN_TERMINATION_LOG
+                  value: /dev/termination-log
+                # The rest of the limit is for the program's own code.
+                - name: GOMEMLIMIT
+                  value: 80MiB
+              resources:
+                requests:
+                  cpu: 50m
+                  memory: 64Mi
+                limits:
+                  memory: 128Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop: [ALL]
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - name: policy
+                  mountPath: /etc/shardgen/policy
+                  readOnly: true
+                - name: bundle
+                  mountPath: /etc/shardgen/bundle
+                  readOnly: true
+                - name: tmp
+                  mountPath: /tmp
+          volumes:
+            - name: policy
+              configMap:
+                name: shardgen-policy
+            - name: bundle
+              configMap:
+                name: shardgen-bundle
+            # For unpacking a source's artifact.
+            - name: tmp
+              emptyDir:
+                sizeLimit: 384Mi

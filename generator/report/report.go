@@ -1,0 +1,118 @@
+// Package report writes shardgen's results for people and for programs.
+// Only [Manifests] shows a password inside a URL.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
+	"github.com/flux-shardgen/shardgen/generator/internal/redact"
+)
+
+// Format is a value of --output.
+type Format string
+
+// The formats. Each command offers some of them.
+const (
+	Text     Format = "text"
+	JSON     Format = "json"
+	YAML     Format = "yaml"
+	Markdown Format = "markdown"
+	GitHub   Format = "github"
+)
+
+// Manifests writes objects as a YAML stream or, for JSON, as one v1 List.
+func Manifests(w io.Writer, format Format, objects []runtime.Object) error {
+	items := make([]*cluster.Object, len(objects))
+	for i, o := range objects {
+		items[i] = cluster.ToObject(o)
+	}
+	if format == JSON {
+		return encodeJSON(w, struct {
+			APIVersion string            `json:"apiVersion"`
+			Kind       string            `json:"kind"`
+			Items      []*cluster.Object `json:"items"`
+		}{"v1", "List", items})
+	}
+	var out bytes.Buffer
+	for _, item := range items {
+		text, err := yaml.Marshal(item)
+		if err != nil {
+			return err
+		}
+		out.WriteString("---\n")
+		out.Write(text)
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+// Redacting returns a writer that masks the passwords in URLs. Each write must
+// hold whole lines.
+func Redacting(w io.Writer) io.Writer { return redacting{w} }
+
+type redacting struct{ io.Writer }
+
+func (r redacting) Write(p []byte) (int, error) {
+	if _, err := io.WriteString(r.Writer, redact.Passwords(string(p))); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func encodeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func writeJSON(w io.Writer, value any) error { return encodeJSON(Redacting(w), value) }
+
+// page gathers a report, so that it is redacted and written whole.
+type page struct{ strings.Builder }
+
+func (p *page) line(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+
+func (p *page) flush(w io.Writer) error {
+	_, err := io.WriteString(Redacting(w), p.String())
+	return err
+}
+
+// longList is how many items of a list the text formats show.
+const longList = 5
+
+// list writes the first few of n items, and counts the rest.
+func (p *page) list(indent string, n int, item func(i int) string) {
+	for i := range min(n, longList) {
+		p.line("%s%s", indent, item(i))
+	}
+	if n > longList {
+		p.line("%s... and %d more; -o json lists them all", indent, n-longList)
+	}
+}
+
+// flat keeps text from the inputs on one line, and free of terminal escapes.
+func flat(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, s)
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
