@@ -30,10 +30,10 @@ func (r *run) reviewHold(p *plan) bool {
 	return r.state.Hold != nil
 }
 
-// answers reports whether a shard's canary has ever been answered, if it has one.
+// answers reports whether a shard has left no ping unanswered.
 func (p *plan) answers(m *member) bool {
 	canary := p.view.canary(m.target)
-	return canary == nil || cluster.Answered(canary, canary, flux.Get(m.controller()).Canary)
+	return canary == nil || !cluster.Waiting(canary, flux.Get(m.controller()).Canary)
 }
 
 // stayOnLastGood aims each shard at its own last good spec, and creates no new one.

@@ -81,6 +81,11 @@ func Answered(pinged, now *Object, kind flux.Canary) bool {
 	return answer != "" && (answer == pinged.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation] || answer == now.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation])
 }
 
+// Waiting reports whether a canary's last ping is still unanswered.
+func Waiting(canary *Object, kind flux.Canary) bool {
+	return canary.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation] != "" && !Answered(canary, canary, kind)
+}
+
 // DropFinalizers lets a deleted canary go without its controller, which may be
 // dead. A suspended object has nothing to clean up.
 func (c *Client) DropFinalizers(ctx context.Context, canary *Object) error {

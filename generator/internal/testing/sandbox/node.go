@@ -1,0 +1,227 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/standin"
+)
+
+// Fault is a way for a pod to fail. A pod has the one in its TEST_FAULT variable.
+type Fault string
+
+// The faults.
+const (
+	None          Fault = ""
+	OOM           Fault = "oom"
+	BadImage      Fault = "image"
+	Unschedulable Fault = "unschedulable"
+	// Slow never becomes ready. Silent does, but answers no canary.
+	Slow   Fault = "slow"
+	Silent Fault = "silent"
+)
+
+// Node stands in for the Deployment controller, the kubelet and the Flux
+// controllers. It runs nothing: it writes the pods and statuses that they would.
+type Node struct {
+	client client.WithWatch
+
+	mutex  sync.Mutex
+	pods   map[client.ObjectKey]*running
+	faults map[string]Fault
+	starts map[string]int
+	serial int
+	// onChange sees the running Deployments after each change.
+	onChange func(up []*appsv1.Deployment, down int)
+}
+
+type running struct {
+	deployment *appsv1.Deployment
+	pod        *corev1.Pod
+	fault      Fault
+}
+
+// StartNode runs a node until the function that it returns is called.
+func (s *Sandbox) StartNode(ctx context.Context) (*Node, func(), error) {
+	n := &Node{client: s.Client, pods: map[client.ObjectKey]*running{}, faults: map[string]Fault{}, starts: map[string]int{}}
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	stop := func() { cancel(); watching.Wait() }
+	follow := func(list client.ObjectList, handle func(watch.Event), options ...client.ListOption) error {
+		// A watch with no version to start from waits for a cache that this etcd is slow to wake.
+		watcher, err := s.Client.Watch(ctx, list, append(options, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})...)
+		if err == nil {
+			watching.Go(func() {
+				for event := range watcher.ResultChan() {
+					n.mutex.Lock()
+					handle(event)
+					n.mutex.Unlock()
+				}
+			})
+		}
+		return err
+	}
+	err := follow(&appsv1.DeploymentList{}, func(event watch.Event) {
+		if d, ok := event.Object.(*appsv1.Deployment); ok {
+			n.sync(ctx, client.ObjectKeyFromObject(d))
+		}
+	})
+	for _, controller := range flux.Controllers {
+		canaries := &unstructured.UnstructuredList{}
+		canaries.SetGroupVersionKind(canaryKind(controller))
+		if _, missing := s.Client.RESTMapper().RESTMapping(controller.Kinds[0].GroupKind); err == nil && missing == nil {
+			err = follow(canaries, func(event watch.Event) {
+				if canary, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Deleted {
+					n.answer(ctx, canary)
+				}
+			}, client.HasLabels{owner.ShardLabel})
+		}
+	}
+	if err != nil {
+		stop()
+	}
+	return n, stop, err
+}
+
+func canaryKind(controller flux.Controller) schema.GroupVersionKind {
+	return Kind(controller.Kinds[0].Kind)
+}
+
+// Break gives a Deployment's pods a fault, whatever their spec. None ends that.
+func (n *Node) Break(ctx context.Context, namespace, name string, fault Fault) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.faults[name] = fault
+	n.sync(ctx, client.ObjectKey{Namespace: namespace, Name: name})
+}
+
+// Starts counts the pods that a Deployment has had.
+func (n *Node) Starts(name string) int {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	return n.starts[name]
+}
+
+// OnChange has check see, after each change, the Deployments whose pods work
+// and the number of those whose pods do not.
+func (n *Node) OnChange(check func(up []*appsv1.Deployment, down int)) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.onChange = check
+}
+
+// sync ignores its errors: they come of a race with a write that brings another event.
+func (n *Node) sync(ctx context.Context, key client.ObjectKey) {
+	d, old := &appsv1.Deployment{}, n.pods[key]
+	err := n.client.Get(ctx, key, d)
+	if client.IgnoreNotFound(err) != nil {
+		return
+	}
+	wanted := err == nil && *d.Spec.Replicas > 0
+	if old != nil && (!wanted || old.deployment.UID != d.UID || !reflect.DeepEqual(old.deployment.Spec.Template, d.Spec.Template)) {
+		_ = n.client.Delete(ctx, old.pod)
+		delete(n.pods, key)
+	}
+	status := appsv1.DeploymentStatus{ObservedGeneration: d.Generation}
+	if wanted {
+		status = n.run(ctx, key, d)
+	}
+	if err == nil && !reflect.DeepEqual(status, d.Status) {
+		d.Status = status
+		_ = n.client.Status().Update(ctx, d, client.FieldOwner("kube-controller-manager"))
+	}
+	if n.onChange != nil {
+		var up []*appsv1.Deployment
+		for _, r := range n.pods {
+			if r.fault == None {
+				up = append(up, r.deployment)
+			}
+		}
+		n.onChange(up, len(n.pods)-len(up))
+	}
+}
+
+func (n *Node) run(ctx context.Context, key client.ObjectKey, d *appsv1.Deployment) appsv1.DeploymentStatus {
+	fault, r := n.faultOf(d), n.pods[key]
+	isNew := r == nil
+	if isNew {
+		n.serial++
+		n.starts[d.Name]++
+		template := d.Spec.Template.DeepCopy()
+		r = &running{deployment: d.DeepCopy(), pod: &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}}
+		r.pod.Namespace, r.pod.Name, n.pods[key] = d.Namespace, fmt.Sprintf("%s-%d", d.Name, n.serial), r
+		_ = n.client.Create(ctx, r.pod)
+	}
+	if isNew || r.fault != fault {
+		r.fault = fault
+		setPodStatus(r.pod, fault)
+		_ = n.client.Status().Update(ctx, r.pod)
+		if controller, _ := companion.Controller(d); controller.Name != "" {
+			canary := &unstructured.Unstructured{}
+			canary.SetGroupVersionKind(canaryKind(controller))
+			if n.client.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: companion.CanaryName(d.Name)}, canary) == nil {
+				n.answer(ctx, canary)
+			}
+		}
+	}
+
+	status := appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: 1, UpdatedReplicas: 1}
+	available := appsv1.DeploymentCondition{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
+	if fault == None || fault == Silent {
+		status.ReadyReplicas, status.AvailableReplicas, available.Status = 1, 1, corev1.ConditionTrue
+	}
+	if status.Conditions = d.Status.Conditions; len(status.Conditions) == 0 || status.Conditions[0].Status != available.Status {
+		status.Conditions = []appsv1.DeploymentCondition{available}
+	}
+	return status
+}
+
+func (n *Node) faultOf(d *appsv1.Deployment) Fault {
+	for _, v := range d.Spec.Template.Spec.Containers[0].Env {
+		if v.Name == standin.FaultVar && n.faults[d.Name] == None {
+			return Fault(v.Value)
+		}
+	}
+	return n.faults[d.Name]
+}
+
+func setPodStatus(pod *corev1.Pod, fault Fault) {
+	c := corev1.ContainerStatus{Name: pod.Spec.Containers[0].Name}
+	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, nil
+	switch fault {
+	case OOM:
+		c.RestartCount, c.State.Waiting = 2, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+		c.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.Now()}
+	case BadImage:
+		c.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}
+	case Unschedulable:
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "0/1 nodes are available"}}
+	default:
+		c.Ready, c.State.Running = fault != Slow, &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-time.Hour))}
+	}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{c}
+}
+
+func (n *Node) answer(ctx context.Context, canary *unstructured.Unstructured) {
+	for _, r := range n.pods {
+		controller, _ := companion.Controller(r.deployment)
+		if r.fault == None && controller.Name != "" && canaryKind(controller).Kind == canary.GetKind() &&
+			companion.Watch(r.deployment).Matches(canary.GetNamespace(), canary.GetLabels()) {
+			_ = standin.Answer(ctx, n.client, controller, canary)
+		}
+	}
+}

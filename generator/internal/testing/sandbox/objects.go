@@ -1,0 +1,72 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Install applies manifests, as Flux's installer would. It leaves out quotas,
+// which no controller is here to keep.
+func (s *Sandbox) Install(ctx context.Context, manifests []byte) error {
+	objects, err := ssautils.ReadObjects(bytes.NewReader(manifests))
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return len(a.GetNamespace()) - len(b.GetNamespace()) })
+	for _, o := range objects {
+		if o.GetKind() != "ResourceQuota" {
+			err = errors.Join(err, s.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(o), client.FieldOwner("installer"), client.ForceOwnership))
+		}
+	}
+	return err
+}
+
+// List returns the objects of a kind in every namespace, and none if it has no CRD.
+func List(ctx context.Context, c client.Client, kind schema.GroupVersionKind, options ...client.ListOption) ([]unstructured.Unstructured, error) {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	if err := c.List(ctx, list, options...); !meta.IsNoMatchError(err) {
+		return list.Items, client.IgnoreNotFound(err)
+	}
+	return nil, nil
+}
+
+// Clear deletes all that a test may have made, but for namespaces, which
+// cannot finish without a controller manager.
+func (s *Sandbox) Clear(ctx context.Context) error {
+	var err error
+	for _, kind := range append(kinds(),
+		appsv1.SchemeGroupVersion.WithKind("Deployment"), coordinationv1.SchemeGroupVersion.WithKind("Lease"),
+		schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "Job"}, schema.GroupVersionKind{Group: "batch", Version: "v1", Kind: "CronJob"},
+		corev1.SchemeGroupVersion.WithKind("Pod"), corev1.SchemeGroupVersion.WithKind("Service"),
+		corev1.SchemeGroupVersion.WithKind("ConfigMap"), corev1.SchemeGroupVersion.WithKind("Event"),
+	) {
+		objects, listErr := List(ctx, s.Client, kind)
+		err = errors.Join(err, listErr)
+		for _, o := range objects {
+			if o.GetNamespace() == "kube-system" || o.GetName() == "kubernetes" {
+				continue
+			}
+			if len(o.GetFinalizers()) > 0 {
+				err = errors.Join(err, client.IgnoreNotFound(s.Client.Patch(ctx, &o, Merge(`{"metadata":{"finalizers":null}}`))))
+			}
+			err = errors.Join(err, client.IgnoreNotFound(s.Client.Delete(ctx, &o, client.PropagationPolicy("Background"))))
+		}
+	}
+	return err
+}
+
+// Merge returns a JSON merge patch.
+func Merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }

@@ -1,0 +1,310 @@
+package reconcile_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
+)
+
+const (
+	namespace = "flux-system"
+	keyLabel  = "sharding.fluxcd.io/key"
+
+	shard0, shard1, shard2 = "helm-controller-shard0", "helm-controller-shard1", "helm-controller-shard2"
+	one, two, three        = "shards: {count: 1}", "shards: {count: 2}", "shards: {count: 3}"
+)
+
+// Runs look at the whole cluster, so the tests take turns on this one.
+var box *sandbox.Sandbox
+
+func TestMain(m *testing.M) {
+	var err error
+	if box, err = sandbox.Start(sandbox.CRDs()); err != nil {
+		log.Fatal(err)
+	}
+	code := m.Run()
+	if err := box.Stop(); err != nil {
+		log.Print(err)
+	}
+	os.Exit(code)
+}
+
+// world is a cluster that runs the test bundle's parent, and nothing else yet.
+type world struct {
+	*testing.T
+	box     *sandbox.Sandbox
+	node    *sandbox.Node
+	bundle  *bundle.Bundle
+	options reconcile.Options
+	timeout time.Duration
+	// intercept, if set, stands between shardgen and the API server.
+	intercept func(request *http.Request, send http.RoundTripper) (*http.Response, error)
+
+	mutex  sync.Mutex
+	writes []string
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	w := emptyWorld(t, box)
+	w.install(fixture.Text(t, "testdata/bundles/aio.yaml"))
+	w.bundle = fixture.Bundle(t)
+	return w
+}
+
+func emptyWorld(t *testing.T, box *sandbox.Sandbox) *world {
+	t.Helper()
+	require.NoError(t, box.Clear(t.Context()))
+	node, stop, err := box.StartNode(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(stop)
+	options := reconcile.DefaultOptions()
+	options.Settle, options.PingTimeout, options.ParentWait = 0, 2*time.Second, 0
+	return &world{T: t, box: box, node: node, options: options, timeout: time.Minute}
+}
+
+func (w *world) install(manifests string) {
+	w.Helper()
+	require.NoError(w, w.box.Install(w.Context(), []byte(manifests)))
+	w.await()
+}
+
+// await lets the node catch up with every Deployment.
+func (w *world) await() {
+	w.Helper()
+	require.Eventually(w, func() bool {
+		var list appsv1.DeploymentList
+		return w.box.Client.List(w.Context(), &list) == nil &&
+			!slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool { return d.Status.ObservedGeneration < d.Generation })
+	}, 20*time.Second, 5*time.Millisecond)
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func isWrite(r *http.Request) bool { return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") }
+
+func (w *world) connect(ctx context.Context) (*reconcile.Cluster, error) {
+	config, intercept := rest.CopyConfig(w.box.Config), w.intercept
+	config.Wrap(func(send http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if isWrite(r) {
+				w.mutex.Lock()
+				w.writes = append(w.writes, r.Method+" "+r.URL.Path)
+				w.mutex.Unlock()
+			}
+			if intercept != nil {
+				return intercept(r, send)
+			}
+			return send.RoundTrip(r)
+		})
+	})
+	return reconcile.Connect(ctx, config, nil)
+}
+
+// written returns the writes since it was last called, but for those to the Lease.
+func (w *world) written() []string {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	writes := slices.DeleteFunc(w.writes, func(write string) bool { return strings.Contains(write, "/leases") })
+	w.writes = nil
+	return writes
+}
+
+func (w *world) run(ctx context.Context, options reconcile.Options, spec ...string) (*reconcile.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	defer cancel()
+	c, err := w.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.Apply(ctx, w.bundle, fixture.Policy(w, spec...), options)
+}
+
+func (w *world) try(spec ...string) (*reconcile.Result, error) {
+	defer w.await()
+	return w.run(w.Context(), w.options, spec...)
+}
+
+func (w *world) apply(spec ...string) *reconcile.Result {
+	w.Helper()
+	result, err := w.try(spec...)
+	require.NoError(w, err)
+	return result
+}
+
+// failing applies a policy that must fail with an error that has the given text.
+func (w *world) failing(text string, spec ...string) *reconcile.Result {
+	w.Helper()
+	result, err := w.try(spec...)
+	require.ErrorContains(w, err, text)
+	return result
+}
+
+func (w *world) diff(spec ...string) *reconcile.Result {
+	w.Helper()
+	options := w.options
+	options.DryRun = true
+	result, err := w.run(w.Context(), options, spec...)
+	require.NoError(w, err)
+	return result
+}
+
+func (w *world) cluster() *reconcile.Cluster {
+	w.Helper()
+	c, err := w.connect(w.Context())
+	require.NoError(w, err)
+	return c
+}
+
+func (w *world) uninstall() (*reconcile.Result, error) {
+	return w.cluster().Uninstall(w.Context(), namespace, "", w.options)
+}
+
+func (w *world) status(ping time.Duration) *reconcile.Status {
+	w.Helper()
+	status, err := w.cluster().Status(w.Context(), namespace, "", ping)
+	require.NoError(w, err)
+	return status
+}
+
+func change(t *testing.T, result *reconcile.Result, name string) reconcile.Change {
+	t.Helper()
+	i := slices.IndexFunc(result.Changes, func(c reconcile.Change) bool { return c.Name == name })
+	require.GreaterOrEqual(t, i, 0, "%s is not in %+v", name, result.Changes)
+	return result.Changes[i]
+}
+
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
+
+// exists reads an object of Flux's namespace.
+func (w *world) exists(name string, into client.Object) bool {
+	w.Helper()
+	err := w.box.Client.Get(w.Context(), client.ObjectKey{Namespace: namespace, Name: name}, into)
+	require.NoError(w, client.IgnoreNotFound(err))
+	return err == nil
+}
+
+// shard returns a live Deployment, or nil.
+func (w *world) shard(name string) *appsv1.Deployment {
+	w.Helper()
+	if d := new(appsv1.Deployment); w.exists(name, d) {
+		return d
+	}
+	return nil
+}
+
+func (w *world) container(name string) corev1.Container {
+	w.Helper()
+	d := w.shard(name)
+	require.NotNil(w, d, name)
+	return d.Spec.Template.Spec.Containers[0]
+}
+
+func (w *world) env(name string) map[string]string {
+	w.Helper()
+	values := map[string]string{}
+	for _, v := range w.container(name).Env {
+		values[v.Name] = v.Value
+	}
+	return values
+}
+
+func (w *world) create(o client.Object, options ...client.CreateOption) {
+	w.Helper()
+	require.NoError(w, w.box.Client.Create(w.Context(), o, options...))
+}
+
+func (w *world) delete(o client.Object) {
+	w.Helper()
+	require.NoError(w, w.box.Client.Delete(w.Context(), o))
+}
+
+// edit patches a Deployment as someone else.
+func (w *world) edit(name, manager, patch string) {
+	w.Helper()
+	d := &appsv1.Deployment{ObjectMeta: named(name)}
+	require.NoError(w, w.box.Client.Patch(w.Context(), d, client.RawPatch(types.StrategicMergePatchType, []byte(patch)), client.FieldOwner(manager)))
+	w.await()
+}
+
+func inContainer(fields string) string {
+	return `{"spec":{"template":{"spec":{"containers":[{"name":"helm-controller",` + fields + `}]}}}}`
+}
+
+func (w *world) setEnv(name, variable, value string) {
+	w.Helper()
+	w.edit(name, "kubectl-set", inContainer(fmt.Sprintf(`"env":[{"name":%q,"value":%q}]`, variable, value)))
+}
+
+func (w *world) fail(name string, fault sandbox.Fault) {
+	w.node.Break(w.Context(), namespace, name, fault)
+}
+
+const stateName = "shardgen-default-state"
+
+func (w *world) state() *state.State {
+	w.Helper()
+	var stored corev1.ConfigMap
+	if !w.exists(stateName, &stored) {
+		return state.New()
+	}
+	s, err := state.Decode(&stored)
+	require.NoError(w, err)
+	return s
+}
+
+func (w *world) inventory() (ids []string) {
+	w.Helper()
+	for id := range w.state().Inventory {
+		ids = append(ids, id.GroupKind.Kind+"/"+id.Name)
+	}
+	return ids
+}
+
+// foreign creates a helm-controller that shardgen did not make.
+func (w *world) foreign(name, selector string) *appsv1.Deployment {
+	w.Helper()
+	labels := map[string]string{"app": name}
+	d := &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{
+			{Name: "manager", Image: "registry.example/fluxcd/helm-controller:v1.4.0", Args: []string{"--watch-label-selector=" + selector}},
+		}}},
+	}}
+	w.create(d)
+	w.await()
+	return d
+}
+
+func fluxObject(kind, path string) *unstructured.Unstructured {
+	o := &unstructured.Unstructured{}
+	o.SetGroupVersionKind(sandbox.Kind(kind))
+	ns, name, _ := strings.Cut(path, "/")
+	o.SetNamespace(ns)
+	o.SetName(name)
+	return o
+}
