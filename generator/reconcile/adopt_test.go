@@ -1,0 +1,75 @@
+package reconcile_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+)
+
+// operatorShard makes a shard as Cozystack's operator does: a clone of the
+// parent's container, proxy and all.
+func (w *world) operatorShard(key string) {
+	w.Helper()
+	name, parent := "helm-controller-"+key, w.bundle.Deployments[0].Spec.Template.Spec.DeepCopy()
+	c := flux.Container(parent, flux.HelmController)
+	c.Args = flux.Args(c.Args).Set(flux.SelectorFlag, keyLabel+"="+key)
+	selector := map[string]string{"app.kubernetes.io/name": name}
+	d := &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: selector},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: selector}, Spec: corev1.PodSpec{Containers: []corev1.Container{*c}, Volumes: parent.Volumes}},
+	}}
+	d.SetGroupVersionKind(cluster.DeploymentKind)
+	d.Labels = map[string]string{"app.kubernetes.io/managed-by": cluster.Operator, "sharding.fluxcd.io/role": "shard"}
+	require.NoError(w, w.box.Client.Apply(w.Context(), client.ApplyConfigurationFromUnstructured(cluster.ToObject(d)), client.FieldOwner(cluster.Operator)))
+	w.await()
+}
+
+func (w *world) assertAdopted(before *appsv1.Deployment) {
+	w.Helper()
+	var after appsv1.Deployment
+	require.NoError(w, w.box.Client.Get(w.Context(), client.ObjectKeyFromObject(before), &after))
+	assert.Equal(w, before.UID, after.UID)
+	assert.Equal(w, 2, w.node.Starts(before.Name), "one rollout")
+	assert.Equal(w, "shardgen", after.Labels["app.kubernetes.io/managed-by"])
+	assert.False(w, slices.ContainsFunc(after.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == cluster.Operator }))
+}
+
+func TestAdoption(t *testing.T) {
+	w := newWorld(t)
+	for _, key := range []string{"shard0", "shard1", "shard2"} {
+		w.operatorShard(key)
+	}
+	before := w.shard(shard0)
+	require.Contains(t, w.env(shard0), "HTTPS_PROXY")
+	w.release("apps/web", "shard1")
+	operator := impostor(before, cluster.Operator)
+	operator.Labels, operator.Spec.Replicas = nil, new(int32(1))
+	operator.Spec.Template.Spec.Containers = []corev1.Container{{Name: "operator", Image: "registry.example/flux-shard-operator:v1"}}
+	operator.Spec.Selector.MatchLabels["app.kubernetes.io/name"], operator.Spec.Template.Labels["app.kubernetes.io/name"] = "operator", "operator"
+	w.create(operator)
+
+	w.failing("pass --adopt", one)
+	w.options.Adopt = true
+	w.failing("flux-shard-operator is running", one)
+	assert.Empty(t, w.written())
+
+	w.edit(cluster.Operator, "kubectl", `{"spec":{"replicas":0}}`)
+	assert.Equal(t, "adopted", change(t, w.diff(one), shard0).Reason)
+	w.apply(one)
+	w.assertAdopted(before)
+	assert.NotContains(t, w.env(shard0), "HTTPS_PROXY")
+	assert.NotContains(t, w.env(shard1), "HTTPS_PROXY", "a shard beyond the count drains")
+	assert.Nil(t, w.shard(shard2), "and an empty one is pruned")
+
+	w.options.Adopt = false
+	assert.False(t, w.apply(one).Changed())
+}

@@ -1,0 +1,318 @@
+package reconcile_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
+)
+
+const intake = "tenants"
+
+func placing(more ...string) string {
+	return "placement: {" + strings.Join(append([]string{`namespaces: ["tenant-*"]`, "intake: " + intake}, more...), ", ") + "}"
+}
+
+// tenants creates releases on a key: each of n tenants gets the same number.
+func (w *world) tenants(n, each int, key string) {
+	w.Helper()
+	for i := range n * each {
+		w.release(fmt.Sprintf("tenant-%d/r%d", i/each, i%each), key)
+	}
+}
+
+func (w *world) loads() map[string]int {
+	w.Helper()
+	loads := map[string]int{}
+	for _, key := range w.keys() {
+		loads[key]++
+	}
+	return loads
+}
+
+func serving(up []*appsv1.Deployment, key string) (names []string) {
+	for _, d := range up {
+		if c := flux.Container(&d.Spec.Template.Spec, flux.HelmController); c != nil {
+			if watch, _ := flux.WatchOf(c, d.Namespace); watch.Matches("", map[string]string{keyLabel: key}) {
+				names = append(names, d.Name)
+			}
+		}
+	}
+	return names
+}
+
+func (w *world) servers(key string) []string {
+	w.Helper()
+	var list appsv1.DeploymentList
+	require.NoError(w, w.box.Client.List(w.Context(), &list))
+	var up []*appsv1.Deployment
+	for _, d := range list.Items {
+		if d.Status.ReadyReplicas > 0 {
+			up = append(up, &d)
+		}
+	}
+	return serving(up, key)
+}
+
+func (w *world) forbidServingTwice(key string) {
+	w.node.OnChange(func(up []*appsv1.Deployment, _ int) {
+		assert.LessOrEqual(w, len(serving(up, key)), 1, "%s is served twice", key)
+	})
+}
+
+func isMove(r *http.Request) bool {
+	return isWrite(r) && strings.Contains(r.URL.Path, "/namespaces/tenant-")
+}
+
+func TestWithoutPlacementNoLabelIsWritten(t *testing.T) {
+	w := newWorld(t)
+	w.tenants(2, 1, "shard0")
+	w.apply(two)
+	assert.NotContains(t, strings.Join(w.written(), " "), "tenant-")
+}
+
+func TestFirstPlacementTakesOneRunAndOneWriteToARelease(t *testing.T) {
+	w := newWorld(t)
+	w.tenants(4, 3, intake)
+	w.release("tenant-0/system", "")
+	w.release("tenant-0/theirs", "other")
+	w.release("elsewhere/app", intake)
+	spec := []string{two, placing("pins: {tenant-3: shard0}")}
+
+	planned := w.diff(spec...).Moves
+	result := w.apply(spec...)
+	assert.Equal(t, planned, result.Moves)
+	assert.Equal(t, map[string]int{"shard0": 6, "shard1": 6, "": 1, "other": 1, intake: 1}, w.loads())
+	assert.Equal(t, "shard0", w.keys()["tenant-3/r0"])
+	assert.Len(t, slices.DeleteFunc(w.written(), func(write string) bool { return !strings.Contains(write, "tenant-") }), 12)
+	assert.Equal(t, []string{shard0}, w.servers(intake))
+
+	assert.False(t, w.apply(spec...).Changed())
+	w.release("tenant-1/new", intake)
+	w.apply(spec...)
+	assert.Equal(t, w.keys()["tenant-1/r0"], w.keys()["tenant-1/new"])
+}
+
+func TestNamespacesAreChosenAndGroupedByLabel(t *testing.T) {
+	w := newWorld(t)
+	for name, labels := range map[string]string{"shop": `"tier":"tenant","team":"a"`, "shop-db": `"tier":"tenant","team":"a"`, "infra": `"tier":"platform"`} {
+		w.release(name+"/app", intake)
+		w.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, `{"metadata":{"labels":{`+labels+`}}}`)
+	}
+	w.apply(two, "placement: {namespaceSelector: tier=tenant, tenantLabel: team, intake: tenants, pins: {a: shard1}}")
+	assert.Equal(t, map[string]string{"shop/app": "shard1", "shop-db/app": "shard1", "infra/app": intake}, w.keys())
+}
+
+func TestAReleaseInFlightIsLeftAndMovedOnTheNextRun(t *testing.T) {
+	rollingBack := []metav1.Condition{condition("Ready", "False", "UpgradeFailed"), {Type: "Reconciling", Status: "True", Reason: "Progressing", Message: "Running 'rollback' action"}}
+	for name, conditions := range map[string][]metav1.Condition{"an upgrade": inFlight, "a rollback": rollingBack} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.apply(two, placing())
+			busy := w.release("tenant-a/busy", "shard1")
+			w.release("tenant-a/idle", "shard1")
+			w.report(busy, conditions)
+
+			result := w.apply(one, placing())
+			require.Len(t, result.Left, 1)
+			assert.Equal(t, "it is in flight", result.Left[0].Reason)
+			assert.Equal(t, map[string]string{"tenant-a/busy": "shard1", "tenant-a/idle": "shard0"}, w.keys())
+			assert.NotNil(t, w.shard(shard1))
+
+			w.report(busy, ready)
+			w.apply(one, placing())
+			assert.Equal(t, map[string]int{"shard0": 2}, w.loads())
+			assert.Nil(t, w.shard(shard1), "drained and pruned in one run")
+		})
+	}
+}
+
+func TestAReleaseThatChangesAfterItWasListedGetsAFreshLook(t *testing.T) {
+	w := newWorld(t)
+	takesOff, touched := w.release("tenant-a/takes-off", intake), w.release("tenant-a/touched", intake)
+	race := sync.OnceFunc(func() {
+		w.report(takesOff, inFlight)
+		w.patch(touched, `{"metadata":{"annotations":{"a":"b"}}}`)
+	})
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if isMove(r) {
+			race()
+		}
+		return send.RoundTrip(r)
+	}
+	w.apply(one, placing())
+	assert.Equal(t, map[string]string{"tenant-a/takes-off": intake, "tenant-a/touched": "shard0"}, w.keys())
+}
+
+func TestARunKilledHalfWayThroughARebalanceIsFinishedNotReversed(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two, placing())
+	w.tenants(2, 5, "shard0")
+	ctx, kill := context.WithCancel(t.Context())
+	var moves atomic.Int32
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if !isMove(r) {
+			return send.RoundTrip(r)
+		}
+		if moves.Add(1) > 1 {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		defer kill()
+		return send.RoundTrip(r)
+	}
+	_, err := w.run(ctx, w.options, two, placing())
+	require.Error(t, err)
+	require.Equal(t, map[string]int{"shard0": 9, "shard1": 1}, w.loads())
+
+	w.intercept = nil
+	assert.Len(t, w.apply(two, placing()).Moves, 4)
+	assert.Equal(t, map[string]int{"shard0": 5, "shard1": 5}, w.loads())
+}
+
+func TestRebalancingHasABudgetAndACooldownThatOutlivesTheRun(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two, placing())
+	w.tenants(4, 1, "shard0")
+	slowly := placing("rebalance: {budget: 1}")
+	first := w.apply(two, slowly).Moves
+	require.Len(t, first, 1)
+	require.Len(t, w.apply(two, slowly).Moves, 1)
+
+	// The other shard empties, but both tenants on this one have just moved.
+	for path, key := range w.keys() {
+		if key == "shard0" {
+			w.delete(fluxObject("HelmRelease", path))
+		}
+	}
+	assert.Empty(t, w.apply(two, slowly).Moves)
+	time.Sleep(time.Second)
+	assert.Len(t, w.apply(two, placing("rebalance: {cooldown: 1s}")).Moves, 1)
+}
+
+func TestNoMoveLeadsToAShardThatDoesNotWork(t *testing.T) {
+	for _, fault := range []sandbox.Fault{sandbox.OOM, sandbox.Silent} {
+		t.Run(string(fault), func(t *testing.T) {
+			w := newWorld(t)
+			w.apply(two, placing())
+			w.fail(shard1, fault)
+			w.tenants(3, 1, intake)
+			w.options.PingTimeout = time.Second
+
+			result := w.apply(two, placing("pins: {tenant-0: shard1}"))
+			assert.Equal(t, map[string]int{"shard0": 2, intake: 1}, w.loads())
+			assert.Equal(t, "no shard is ready for it", result.Left[0].Reason)
+		})
+	}
+}
+
+func TestADeletingReleaseMovesOnlyOffADeadShard(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two, placing())
+	o := w.release("tenant-a/going", "shard1")
+	w.patch(o, `{"metadata":{"finalizers":["finalizers.fluxcd.io"]}}`)
+	w.delete(o)
+
+	assert.Equal(t, "it is being deleted", w.apply(one, placing()).Left[0].Reason)
+	w.fail(shard1, sandbox.OOM)
+	w.apply(one, placing())
+	assert.Equal(t, "shard0", w.keys()["tenant-a/going"])
+}
+
+func TestEvacuatingADeadShardIsOptIn(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two, placing())
+	w.report(w.release("tenant-a/web", "shard1"), inFlight)
+	w.fail(shard1, sandbox.OOM)
+	time.Sleep(time.Second)
+
+	assert.Empty(t, w.apply(two, placing()).Moves)
+	assert.Empty(t, w.apply(two, placing("evacuateAfter: 1h")).Moves)
+	assert.Len(t, w.apply(two, placing("evacuateAfter: 1s")).Moves, 1)
+}
+
+func TestALabelThatADeclarativeManagerOwnsIsLeftUnlessItIsListed(t *testing.T) {
+	w := newWorld(t)
+	w.release("tenant-a/web", intake, client.FieldOwner("kustomize-controller"))
+
+	result := w.apply(one, placing())
+	assert.Empty(t, result.Moves)
+	assert.Contains(t, result.Left[0].Reason, "kustomize-controller owns its label")
+	assert.Len(t, w.apply(one, placing("overrideManagers: [kustomize-controller]")).Moves, 1)
+}
+
+func TestRemovingPlacementStrandsNoRelease(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two, placing())
+	waiting := w.release("tenant-a/web", intake)
+
+	assert.Contains(t, w.apply(two).Warnings[0], "former intake key")
+	w.delete(&corev1.ConfigMap{ObjectMeta: named(stateName)})
+	w.apply(two)
+	assert.Equal(t, 1, w.node.Starts(shard0))
+	w.apply("shards: {count: 0}")
+	assert.Equal(t, []string{shard0}, w.servers(intake))
+
+	w.delete(waiting)
+	w.apply(two)
+	assert.Empty(t, w.servers(intake))
+}
+
+func TestTheIntakeKeyChangesHandsStopThenStart(t *testing.T) {
+	w := newWorld(t)
+	w.forbidServingTwice(intake)
+	w.apply("shards: {names: [blue, green]}", placing())
+	require.Equal(t, []string{"helm-controller-blue"}, w.servers(intake))
+
+	w.apply("shards: {names: [green, blue]}", placing())
+	assert.Equal(t, []string{"helm-controller-green"}, w.servers(intake))
+
+	w.apply("shards: {names: [red]}", placing())
+	assert.Equal(t, []string{"helm-controller-red"}, w.servers(intake))
+	assert.Equal(t, "helm-controller-red", w.state().Intake.Holder)
+	assert.Nil(t, w.shard("helm-controller-green"))
+}
+
+func TestTheIntakeKeyIsLeftToAForeignController(t *testing.T) {
+	w := newWorld(t)
+	w.forbidServingTwice(intake)
+	legacy := w.foreign("flux-tenants", keyLabel+"="+intake)
+	w.tenants(2, 1, intake)
+
+	assert.Contains(t, w.apply(two, placing()).Warnings[0], "is left to Deployment/flux-system/flux-tenants")
+	assert.Equal(t, map[string]int{"shard0": 1, "shard1": 1}, w.loads())
+
+	w.delete(legacy)
+	w.apply(two, placing())
+	assert.Equal(t, []string{shard0}, w.servers(intake))
+}
+
+func TestAutoFollowsTheReleases(t *testing.T) {
+	w := newWorld(t)
+	spec := []string{"shards: {count: auto, auto: {releasesPerShard: 2, max: 3}}", placing()}
+	w.tenants(8, 1, intake)
+	w.apply(spec...)
+	assert.Equal(t, map[string]int{"shard0": 3, "shard1": 3, "shard2": 2}, w.loads())
+
+	for i := range 6 {
+		w.delete(fluxObject("HelmRelease", fmt.Sprintf("tenant-%d/r0", i)))
+	}
+	w.apply(spec...)
+	assert.Equal(t, map[string]int{"shard0": 2}, w.loads())
+	assert.Nil(t, w.shard(shard1))
+}
