@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"compress/gzip"
 	"context"
 	_ "crypto/sha512" // the digests that source-controller offers, beside SHA-256
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/kustomize"
+	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"github.com/fluxcd/pkg/tar"
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,7 +46,7 @@ type Artifact struct {
 }
 
 // Fetch downloads an artifact, verifies its digest and reads the bundle in it.
-// Nothing in the archive can write or read a file outside it.
+// Nothing in the archive can write or read a file outside it, or fetch anything.
 func Fetch(ctx context.Context, client *http.Client, a Artifact) (*Bundle, error) {
 	work, err := os.MkdirTemp("", "shardgen-")
 	if err != nil {
@@ -63,11 +65,25 @@ func Fetch(ctx context.Context, client *http.Client, a Artifact) (*Bundle, error
 		return nil, err
 	}
 	root := filepath.Join(work, "root")
-	if err := tar.Untar(io.NewSectionReader(archive, 0, maxArchiveSize), root, tar.WithMaxUntarSize(maxUnpackedSize), tar.WithSkipSymlinks()); err != nil {
+	if err := unpack(io.NewSectionReader(archive, 0, maxArchiveSize), root); err != nil {
 		return nil, problem.New(problem.Position{File: a.Name}, "the archive cannot be unpacked: "+err.Error(),
 			fmt.Sprintf("it must be a tar.gz of at most %d MiB unpacked, with no path outside itself", maxUnpackedSize>>20))
 	}
 	return a.read(root)
+}
+
+func unpack(archive io.Reader, root string) error {
+	unzipped, err := gzip.NewReader(archive)
+	if err != nil {
+		return err
+	}
+	// Untar's own limit counts content alone, so empty files could go on for ever.
+	bounded := &io.LimitedReader{R: unzipped, N: maxUnpackedSize}
+	err = tar.Untar(bounded, root, tar.WithSkipGzip(), tar.WithMaxUntarSize(maxUnpackedSize), tar.WithSkipSymlinks())
+	if bounded.N == 0 {
+		return errors.New("it is too large")
+	}
+	return err
 }
 
 func (a Artifact) download(ctx context.Context, client *http.Client, to io.Writer) error {
@@ -126,7 +142,15 @@ func (a Artifact) read(root string) (*Bundle, error) {
 	if !hasKustomization(path) {
 		return loadFiles(path, name)
 	}
-	built, err := kustomize.SecureBuild(root, path, false)
+	confined, err := securefs.MakeFsOnDiskSecure(root)
+	if err != nil {
+		return nil, err
+	}
+	files := guardedFiles{FileSystem: confined, bundle: name(path), name: name, sealed: true}
+	built, err := kustomize.Build(&files, path)
+	if files.refusal != nil {
+		return nil, files.refusal
+	}
 	if err != nil {
 		return nil, failed(err)
 	}

@@ -63,9 +63,25 @@ func (b *Bundle) Parent(controller, name string) (*Deployment, error) {
 			"set parent in the policy to one of "+strings.Join(all, ", "))
 	case len(found) > 1:
 		return nil, problem.New(found[1].At(""), fmt.Sprintf("%d Deployments run %s: %s", len(found), controller, strings.Join(chosen, " and ")),
-			fmt.Sprintf("choose one in the policy with spec.controllers: [{name: %s, parent: %s}], or remove the other from the bundle", controller, found[0].Name))
+			howToChoose(controller, found))
 	}
 	return found[0], found[0].problems.Err()
+}
+
+// howToChoose gives the shortest name that tells the first candidate from the others.
+func howToChoose(controller string, candidates []*Deployment) string {
+	first := candidates[0]
+	name := first.Name
+	for _, other := range candidates[1:] {
+		switch {
+		case other.Name != first.Name:
+		case other.Namespace == first.Namespace:
+			return "the bundle holds it twice: remove one copy"
+		default:
+			name = first.Namespace + "/" + first.Name
+		}
+	}
+	return fmt.Sprintf("choose one in the policy with spec.controllers: [{name: %s, parent: %s}], or remove the other from the bundle", controller, name)
 }
 
 // isParent reports whether a Deployment runs a Flux controller that would

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/flux-shardgen/shardgen/generator/internal/input"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
@@ -22,8 +24,53 @@ func hasKustomization(dir string) bool {
 	})
 }
 
+// guardedFiles holds what kustomize reads to the limits of any other bundle.
+type guardedFiles struct {
+	filesys.FileSystem
+	// bundle is what problems call the whole, and name says what they call a file.
+	bundle string
+	name   func(file string) string
+	// sealed: no kustomization may fetch anything.
+	sealed bool
+
+	yaml input.Parser
+	size int64
+	// refusal is kept because kustomize swallows or flattens the errors of ReadFile.
+	refusal error
+}
+
+func (g *guardedFiles) ReadFile(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && g.Exists(path) {
+		if g.size += info.Size(); g.size > maxSize {
+			return nil, g.refuse(input.TooLarge(g.bundle, maxSize))
+		}
+	}
+	data, err := g.FileSystem.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.yaml.CheckAliases(g.name(path), string(data)); err != nil {
+		return nil, g.refuse(err)
+	}
+	if g.sealed && slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path)) {
+		if err := g.checkLocal(path, data); err != nil {
+			return nil, g.refuse(err)
+		}
+	}
+	return data, nil
+}
+
+func (g *guardedFiles) refuse(err error) error {
+	g.refusal = cmp.Or(g.refusal, err)
+	return err
+}
+
 func buildLocal(dir string) (*Bundle, error) {
-	built, err := kustomize.Build(filesys.MakeFsOnDisk(), dir)
+	files := guardedFiles{FileSystem: filesys.MakeFsOnDisk(), bundle: dir, name: func(file string) string { return file }}
+	built, err := kustomize.Build(&files, dir)
+	if files.refusal != nil {
+		return nil, files.refusal
+	}
 	if err != nil {
 		return nil, buildFailed(dir, err)
 	}

@@ -27,6 +27,11 @@ func removeServerDefaults(d *appsv1.Deployment) {
 			unset(&volume.ConfigMap.DefaultMode, mode)
 		case volume.Projected != nil:
 			unset(&volume.Projected.DefaultMode, mode)
+		case volume.DownwardAPI != nil:
+			unset(&volume.DownwardAPI.DefaultMode, mode)
+			for _, item := range volume.DownwardAPI.Items {
+				removeFieldRefDefaults(item.FieldRef)
+			}
 		}
 	}
 	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
@@ -40,8 +45,8 @@ func removeContainerDefaults(c *corev1.Container) {
 	unset(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
 	unset(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
 	for _, v := range c.Env {
-		if v.ValueFrom != nil && v.ValueFrom.FieldRef != nil {
-			unset(&v.ValueFrom.FieldRef.APIVersion, "v1")
+		if v.ValueFrom != nil {
+			removeFieldRefDefaults(v.ValueFrom.FieldRef)
 		}
 	}
 	for _, probe := range []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe} {
@@ -55,6 +60,12 @@ func removeContainerDefaults(c *corev1.Container) {
 		if probe.HTTPGet != nil {
 			unset(&probe.HTTPGet.Scheme, corev1.URISchemeHTTP)
 		}
+	}
+}
+
+func removeFieldRefDefaults(ref *corev1.ObjectFieldSelector) {
+	if ref != nil {
+		unset(&ref.APIVersion, "v1")
 	}
 }
 

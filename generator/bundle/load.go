@@ -55,8 +55,18 @@ func readFile(path, name string) (string, error) {
 	return input.Read(name, f, maxSize)
 }
 
-// manifestFiles passes over hidden entries and follows links to files alone.
-// A mounted ConfigMap, whose files are links into a hidden "..data", is so read once.
+// isMountedFolder recognises the link that the kubelet makes for a ConfigMap
+// item with a folder in its path. No other link to a folder is followed, for fear of loops.
+func isMountedFolder(path string) bool {
+	if target, _ := os.Readlink(path); target != filepath.Join("..data", filepath.Base(path)) {
+		return false
+	}
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// manifestFiles passes over hidden entries. A mounted ConfigMap, whose files
+// are links into a hidden "..data", is so read once.
 func manifestFiles(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, err
@@ -70,7 +80,7 @@ func manifestFiles(path string) ([]string, error) {
 		child := filepath.Join(path, entry.Name())
 		switch {
 		case strings.HasPrefix(entry.Name(), "."):
-		case entry.IsDir():
+		case entry.IsDir(), isMountedFolder(child):
 			below, err := manifestFiles(child)
 			if err != nil {
 				return nil, err

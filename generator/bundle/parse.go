@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"errors"
 	"io"
 	"strings"
 
@@ -28,6 +27,7 @@ func Read(name string, r io.Reader) (*Bundle, error) {
 }
 
 type parser struct {
+	yaml     input.Parser
 	bundle   *Bundle
 	problems problem.List
 }
@@ -39,20 +39,19 @@ func (p *parser) result() (*Bundle, error) {
 	return p.bundle, nil
 }
 
-// maxBrokenDocuments keeps the answer to a wholly wrong file quick and readable.
-const maxBrokenDocuments = 20
-
 func (p *parser) file(name, text string) {
 	for _, doc := range input.Split(name, text) {
 		// CRDs are nearly all of a bundle's bytes, and say nothing about shards.
-		if len(p.problems) >= maxBrokenDocuments || doc.IsOnly("CustomResourceDefinition") {
+		if p.problems.Full() || doc.IsOnly("CustomResourceDefinition") {
 			continue
 		}
-		node, err := doc.Parse()
-		if problems, refused := errors.AsType[problem.List](err); refused {
+		node, problems := p.yaml.Parse(doc)
+		if problems != nil {
 			p.problems.Add(problems...)
-		} else if node.Present() {
-			p.object(node)
+			continue
+		}
+		for _, object := range node.Objects() {
+			p.object(object)
 		}
 	}
 }
@@ -62,10 +61,6 @@ func (p *parser) object(node input.Node) {
 	switch {
 	case apiVersion == "" || kind == "":
 		p.problems.Refuse(node.Position(), "this document has no apiVersion and kind", `check that the file was not cut short, and that no "---" stands inside an object`)
-	case strings.HasSuffix(kind, "List") && !node.Field("metadata").Field("name").Present():
-		for _, item := range node.Field("items").Items() {
-			p.object(item)
-		}
 	case strings.HasPrefix(apiVersion, "kustomize.config.k8s.io/"):
 		p.problems.Refuse(node.Position(), "this is a kustomization, not its result", "pass its folder, which is then built")
 	case node.Field("metadata").Field("name").Text() == "" && node.Field("metadata").Field("generateName").Text() == "":

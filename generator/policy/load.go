@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -61,30 +60,39 @@ func parse(name, text string) (*Policy, error) {
 
 // decode returns no policy if the text is too broken for validation to add anything.
 func decode(name, text string) (*Policy, problem.List) {
+	var parser input.Parser
 	var root input.Node
 	for _, doc := range input.Split(name, text) {
-		node, err := doc.Parse()
-		if problems, refused := errors.AsType[problem.List](err); refused {
+		node, problems := parser.Parse(doc)
+		if problems != nil {
 			return nil, problems
 		}
-		if node.Present() && root.Present() {
-			return nil, problem.List{{Position: node.Position(), Message: "a second document follows the policy", Remedy: "keep one policy to a file"}}
-		}
-		if node.Present() {
-			root = node
+		for _, object := range node.Objects() {
+			if other := object.Field("kind"); other.Present() && !strings.EqualFold(other.Text(), kind) {
+				return nil, wrongKind(other)
+			}
+			if root.Present() {
+				return nil, problem.List{{Position: object.Position(), Message: "a second document follows the policy", Remedy: "keep one policy to a file"}}
+			}
+			root = object
 		}
 	}
 	if !root.Present() {
 		return nil, problem.List{{Position: problem.Position{File: name, Line: 1},
 			Message: "the policy is empty", Remedy: `start from the one that "shardgen init" writes; only spec.shards.count: 0 removes every shard`}}
 	}
-	if other := root.Field("kind"); other.Present() && !strings.EqualFold(other.Text(), kind) {
-		return nil, problem.List{{Position: other.Position(), Message: fmt.Sprintf("kind is %q", other.Text()), Remedy: "a policy has kind: " + kind}}
-	}
 	p := &Policy{}
 	var problems problem.List
 	p.lines, problems = root.Decode(p)
 	return p, problems
+}
+
+func wrongKind(field input.Node) problem.List {
+	remedy := "a policy file holds one object, of kind: " + kind
+	if field.Text() == "ConfigMap" {
+		remedy = `pass the policy inside it, which kubectl prints with -o jsonpath='{.data.policy\.yaml}'`
+	}
+	return problem.List{{Position: field.Position(), Message: fmt.Sprintf("kind is %q", field.Text()), Remedy: remedy}}
 }
 
 // At returns where a field, such as "spec.shards.count", was written. For a

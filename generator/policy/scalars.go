@@ -57,6 +57,8 @@ func (d *Duration) UnmarshalJSON(data []byte) error {
 		return refuse("has no unit", fmt.Sprintf("write %ds or %dm", seconds, seconds/60))
 	case notNumber == nil && seconds > 0:
 		return refuse("has no unit", fmt.Sprintf("write %ds", seconds))
+	case err != nil && text != "" && strings.Trim(text, "0123456789.") == "":
+		return refuse("has no unit", "write it as 30s, 5m or 1h30m")
 	case err != nil:
 		return refuse("is not a duration", "write it as 30s, 5m or 1h30m")
 	case parsed < time.Second || parsed > maxDuration || parsed%time.Second != 0:

@@ -16,10 +16,14 @@ const (
 
 // Policy says which shards to make, and how they differ from their parent.
 type Policy struct {
-	APIVersion string   `json:"apiVersion" jsonschema:"enum=shardgen.dev/v1"`
-	Kind       string   `json:"kind" jsonschema:"enum=ShardPolicy"`
-	Metadata   Metadata `json:"metadata"`
-	Spec       Spec     `json:"spec"`
+	// APIVersion is the version of this format.
+	APIVersion string `json:"apiVersion" jsonschema:"enum=shardgen.dev/v1"`
+	// Kind is always ShardPolicy.
+	Kind string `json:"kind" jsonschema:"enum=ShardPolicy"`
+	// Metadata names the policy.
+	Metadata Metadata `json:"metadata"`
+	// Spec is the content of the policy.
+	Spec Spec `json:"spec"`
 
 	lines input.Lines
 }
@@ -139,8 +143,10 @@ type Probe struct {
 
 // Resources are a container's requests and limits.
 type Resources struct {
+	// Requests are merged into the parent's, per resource name.
 	Requests corev1.ResourceList `json:"requests,omitempty"`
-	Limits   corev1.ResourceList `json:"limits,omitempty"`
+	// Limits are merged into the parent's, per resource name.
+	Limits corev1.ResourceList `json:"limits,omitempty"`
 }
 
 // Scheduling says where shards run.

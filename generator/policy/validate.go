@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -19,22 +20,29 @@ const (
 	// maxShards counts Deployments: keys times controllers.
 	maxShards = 256
 	// maxKeyLength lets the longest controller's name, the key and "-canary" fit in a label value.
-	maxKeyLength = 28
+	maxKeyLength  = 28
+	maxNameLength = 40
 )
 
 type validator struct {
 	*Policy
 	problems *problem.List
-	// undecoded holds the problems found before validation. A value that could
-	// not be read is not reported a second time as out of range.
-	undecoded problem.List
 }
 
 func (p *Policy) validate(problems *problem.List) {
-	v := validator{p, problems, slices.Clone(*problems)}
-	v.require(p.APIVersion == apiVersion, "apiVersion", fmt.Sprintf("is %q", p.APIVersion), "this shardgen reads "+apiVersion)
-	v.require(p.Kind == kind, "kind", fmt.Sprintf("is %q", p.Kind), "write "+kind)
-	v.name("metadata.name", p.Metadata.Name, 40)
+	v := validator{p, problems}
+	for _, field := range p.lines.Blank() {
+		v.require(false, field, "has no value", `write one, or "" for an empty text, and check that the file was not cut short`)
+	}
+	if v.written("apiVersion", apiVersion) {
+		v.require(p.APIVersion == apiVersion, "apiVersion", fmt.Sprintf("is %q", p.APIVersion), "this shardgen reads "+apiVersion)
+	}
+	if v.written("kind", kind) {
+		v.require(p.Kind == kind, "kind", fmt.Sprintf("is %q", p.Kind), "write "+kind)
+	}
+	if v.written("metadata.name", "a name such as default") {
+		v.name("metadata.name", p.Metadata.Name, maxNameLength)
+	}
 
 	keys, sized := v.shards()
 	v.settings("spec", p.Spec.Settings)
@@ -46,13 +54,22 @@ func (p *Policy) validate(problems *problem.List) {
 	slices.SortStableFunc(*problems, func(a, b problem.Problem) int { return a.Line - b.Line })
 }
 
+// require reports a field unless ok. A value that could not be read was
+// reported already, and is not told a second time as out of range.
 func (v validator) require(ok bool, field, message, remedy string) bool {
-	if !ok && !slices.ContainsFunc(v.undecoded, func(p problem.Problem) bool {
-		return strings.HasPrefix(p.Message, field+": is not") || strings.HasPrefix(p.Message, field+`: "`)
-	}) {
+	if !ok && !v.lines.Refused(field) {
 		v.problems.Refuse(v.At(field), field+": "+message, remedy)
 	}
 	return ok
+}
+
+func (v validator) written(field, example string) bool {
+	return v.require(v.lines.Has(field), field, "is missing", "write "+example+", and check that the file was not cut short")
+}
+
+// among requires one of a few words, and proposes the one that was meant.
+func (v validator) among(field, word, message string, allowed []string) bool {
+	return slices.Contains(allowed, word) || !v.problems.Full() && v.require(false, field, message, suggest.Remedy(word, allowed))
 }
 
 // conforms reports the verdict of one of apimachinery's validators.
@@ -71,7 +88,7 @@ func (v validator) name(field, value string, longest int) {
 func (v validator) globs(field string, globs []string) {
 	for i, glob := range globs {
 		_, err := path.Match(glob, "")
-		v.require(err == nil && glob != "" && !strings.ContainsAny(glob, " ,="), fmt.Sprintf("%s[%d]", field, i),
+		v.require(err == nil && glob != "" && !strings.ContainsAny(glob, ",=") && !strings.ContainsFunc(glob, unicode.IsSpace), fmt.Sprintf("%s[%d]", field, i),
 			fmt.Sprintf("%q is not a name or a glob", glob), "write one to an item; * and ? are wildcards")
 	}
 }
@@ -80,6 +97,11 @@ func (v validator) globs(field string, globs []string) {
 func (v validator) shards() (keys []string, sized bool) {
 	s := v.Spec.Shards
 	v.conforms("spec.shards.keyLabel", s.KeyLabel, "a label name", validation.IsQualifiedName(s.KeyLabel))
+	for _, field := range []string{"count", "names", "auto.min", "auto.max"} {
+		if v.lines.Refused("spec.shards." + field) {
+			return nil, false
+		}
+	}
 	v.require(s.Auto == nil || v.IsAuto(), "spec.shards.auto", "has no effect", "write count: auto, or remove it")
 	if !v.require(s.Count != nil || len(s.Names) > 0, "spec.shards", "has neither count nor names",
 		"add one, and check that the file was not cut short; only count: 0 removes every shard") ||
@@ -116,8 +138,10 @@ func (v validator) controllers(keys []string, sized bool) {
 	v.require(len(v.Spec.Controllers) > 0, "spec.controllers", "is empty", "leave it out to shard helm-controller; only spec.shards.count: 0 removes every shard")
 	for i, c := range v.Spec.Controllers {
 		field := fmt.Sprintf("spec.controllers[%d]", i)
-		_, shardable := flux.Lookup(c.Name)
-		v.require(shardable, field, fmt.Sprintf("%q cannot be sharded", c.Name), suggest.Remedy(c.Name, flux.Names()))
+		if v.problems.Full() {
+			return
+		}
+		v.among(field, c.Name, fmt.Sprintf("%q cannot be sharded", c.Name), flux.Names())
 		v.require(!slices.ContainsFunc(v.Spec.Controllers[:i], func(other Controller) bool { return other.Name == c.Name }),
 			field, c.Name+" is listed twice", "merge the two entries")
 		v.settings(c.path(), c.Settings)
@@ -127,7 +151,9 @@ func (v validator) controllers(keys []string, sized bool) {
 
 func (v validator) overrides(field string, overrides map[string]Settings, keys []string, sized bool) {
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
-		v.require(!sized || slices.Contains(keys, key), field+"."+key, "is not one of the shards", suggest.Remedy(key, keys))
+		if sized {
+			v.among(field+"."+key, key, "is not one of the shards", keys)
+		}
 		v.settings(field+"."+key, overrides[key])
 	}
 }
@@ -136,7 +162,8 @@ func (v validator) placement(p *Placement, keys []string, sized bool) {
 	const field = "spec.placement"
 	v.require(slices.ContainsFunc(v.Spec.Controllers, func(c Controller) bool { return c.Name == flux.HelmController }),
 		field, "moves HelmReleases, but helm-controller is not sharded", "add it to spec.controllers")
-	v.require(len(p.Namespaces) > 0 || p.NamespaceSelector != "", field, "chooses no namespace", `add namespaces, such as ["tenant-*"], or a namespaceSelector`)
+	unread := v.lines.Refused(field+".namespaces") || v.lines.Refused(field+".namespaceSelector")
+	v.require(unread || len(p.Namespaces) > 0 || p.NamespaceSelector != "", field, "chooses no namespace", `add namespaces, such as ["tenant-*"], or a namespaceSelector`)
 	v.globs(field+".namespaces", p.Namespaces)
 	_, err := labels.Parse(p.NamespaceSelector)
 	v.require(err == nil, field+".namespaceSelector", fmt.Sprintf("%q is not a label selector", p.NamespaceSelector), `write it as for kubectl, such as "tier=tenant,!frozen"`)
@@ -150,7 +177,7 @@ func (v validator) placement(p *Placement, keys []string, sized bool) {
 
 	for _, tenant := range slices.Sorted(maps.Keys(p.Pins)) {
 		key, pin := p.Pins[tenant], field+".pins."+tenant
-		if sized && v.require(slices.Contains(keys, key), pin, fmt.Sprintf("%q is not one of the shards", key), suggest.Remedy(key, keys)) {
+		if sized && v.among(pin, key, fmt.Sprintf("%q is not one of the shards", key), keys) {
 			v.require(slices.Contains(v.Keys(), key), pin, key+" may be scaled away", "raise spec.shards.auto.min to include it")
 		}
 	}

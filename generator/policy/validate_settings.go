@@ -76,6 +76,11 @@ func (v validator) scheduling(at string, s Scheduling) {
 		v.oneOf(field+".effect", string(t.Effect), "NoSchedule", "PreferNoSchedule", "NoExecute")
 		v.require(t.Operator != corev1.TolerationOpExists || t.Value == "", field, "has a value beside operator: Exists", "remove one of them")
 		v.require(t.Operator == corev1.TolerationOpExists || t.Key != "", field, "has no key", "name the taint")
+		v.require(t.TolerationSeconds == nil || t.Effect == corev1.TaintEffectNoExecute, field, "has tolerationSeconds without effect: NoExecute", "add that effect, or remove the seconds")
+		if t.Key != "" {
+			v.conforms(field+".key", t.Key, "the key of a taint", validation.IsQualifiedName(t.Key))
+		}
+		v.conforms(field+".value", t.Value, "the value of a taint", validation.IsValidLabelValue(t.Value))
 	}
 }
 
@@ -88,11 +93,12 @@ func (v validator) labels(at string, set map[string]string) {
 
 func (v validator) choices(at string, choices map[string]Choice, allowed ...string) {
 	for _, name := range slices.Sorted(maps.Keys(choices)) {
-		v.require(choices[name] != "", at+"."+name, "is empty", suggest.Remedy("", allowed))
-		v.oneOf(at+"."+name, string(choices[name]), allowed...)
+		v.among(at+"."+name, string(choices[name]), fmt.Sprintf("%q is not known", choices[name]), allowed)
 	}
 }
 
 func (v validator) oneOf(field, value string, allowed ...string) {
-	v.require(value == "" || slices.Contains(allowed, value), field, fmt.Sprintf("%q is not known", value), suggest.Remedy(value, allowed))
+	if value != "" {
+		v.among(field, value, fmt.Sprintf("%q is not known", value), allowed)
+	}
 }

@@ -56,19 +56,41 @@ func (l *List) Warn(at Position, message, remedy string) {
 	l.Add(Problem{Position: at, Warning: true, Message: message, Remedy: remedy})
 }
 
+// limit keeps the answer to a wholly wrong input quick and readable. Warnings
+// are counted apart, so that they never crowd out a refusal.
+const limit = 100
+
 // Add adds each problem that is not yet listed, so that a fault common to all
-// shards is told once.
+// shards is told once. Past the limit it adds one note that there are more.
 func (l *List) Add(problems ...Problem) {
 	for _, p := range problems {
-		if !slices.Contains(*l, p) {
+		switch listed := l.count(p.Warning); {
+		case listed > limit || slices.Contains(*l, p):
+		case listed == limit:
+			*l = append(*l, Problem{p.Position, p.Warning, fmt.Sprintf("more problems follow the first %d", limit), "fix those, and run again"})
+		default:
 			*l = append(*l, p)
 		}
 	}
 }
 
+// Full reports whether further refusals would be dropped, so that looking for
+// them can stop.
+func (l List) Full() bool { return l.count(false) > limit }
+
+func (l List) count(warnings bool) int {
+	n := 0
+	for _, p := range l {
+		if p.Warning == warnings {
+			n++
+		}
+	}
+	return n
+}
+
 // Err returns the list as an error, or nil if it holds nothing but warnings.
 func (l List) Err() error {
-	if slices.ContainsFunc(l, func(p Problem) bool { return !p.Warning }) {
+	if l.count(false) > 0 {
 		return l
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ func (e ValueError) Error() string { return e.Message + "; " + e.Remedy }
 // every problem on the way. The Go type decides what a scalar means, so "3" is
 // a fine number, and no is the word "no" where a string is wanted.
 func (n Node) Decode(into any) (Lines, problem.List) {
-	d := decoder{Lines: Lines{n.file, map[string]int{"": n.yaml.Line}}}
+	d := decoder{Lines: Lines{file: n.file, lines: map[string]int{"": n.yaml.Line}, refused: map[string]bool{}}}
 	d.decode(n.yaml, reflect.ValueOf(into).Elem(), "")
 	return d.Lines, d.problems
 }
@@ -38,23 +39,37 @@ type decoder struct {
 	problems problem.List
 }
 
-// maxProblems keeps the answer to a wholly wrong file quick and readable.
-const maxProblems = 100
-
+// refuse refuses the whole value at path.
 func (d *decoder) refuse(n *yaml.Node, path, message, remedy string) {
+	d.refused[path] = true
+	d.report(n, path, message, remedy)
+}
+
+func (d *decoder) report(n *yaml.Node, path, message, remedy string) {
 	if path != "" {
 		message = path + ": " + message
 	}
 	d.problems.Refuse(problem.Position{File: d.file, Line: n.Line}, message, remedy)
 }
 
+var (
+	// YAML 1.1 reads 010 as eight, and 1.2 as ten. Only a file mode is meant as octal.
+	looksOctal = regexp.MustCompile(`^[-+]?0\d+$`)
+	// Parsing or comparing a quantity takes time that grows with its exponent and its digits.
+	hugeNumber = regexp.MustCompile(`[eE][-+]?\d{3}|\d{64}`)
+)
+
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, path string) {
-	if isNull(n) || len(d.problems) >= maxProblems {
+	if isNull(n) || d.problems.Full() {
 		return
 	}
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
+	}
+	if v.Kind() != reflect.String && looksOctal.MatchString(n.Value) && !strings.HasSuffix(strings.ToLower(path), "mode") {
+		d.refuse(n, path, fmt.Sprintf("%q may be octal or decimal", n.Value), "write it without the leading zero")
+		return
 	}
 	if custom, ok := v.Addr().Interface().(json.Unmarshaler); ok {
 		d.decodeCustom(n, custom, path)
@@ -82,8 +97,11 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, path string) {
 	fields := fieldsOf(v.Type())
 	for key, value := range pairs(n) {
 		index, known := fields[key.Value]
+		if d.problems.Full() {
+			return
+		}
 		if !known {
-			d.refuse(key, path, fmt.Sprintf("unknown field %q", key.Value), suggest.Remedy(key.Value, slices.Sorted(maps.Keys(fields))))
+			d.report(key, path, fmt.Sprintf("unknown field %q", key.Value), suggest.Remedy(key.Value, slices.Sorted(maps.Keys(fields))))
 			continue
 		}
 		field := strings.TrimPrefix(path+"."+key.Value, ".")
@@ -99,6 +117,12 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, path string) {
 	for key, value := range pairs(n) {
 		d.lines[path+"."+key.Value] = key.Line
 		item := reflect.New(v.Type().Elem()).Elem()
+		if isNull(value) && (item.Kind() == reflect.String || item.Type() == reflect.TypeFor[resource.Quantity]()) {
+			d.blank = append(d.blank, path+"."+key.Value)
+			if item.Kind() != reflect.String {
+				continue // "cpu: null" is how a chart says "no limit", not a limit of 0
+			}
+		}
 		d.decode(value, item, path+"."+key.Value)
 		v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), item)
 	}
@@ -139,65 +163,26 @@ func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 }
 
 func (d *decoder) decodeCustom(n *yaml.Node, into json.Unmarshaler, path string) {
-	err := into.UnmarshalJSON(appendJSON(nil, n))
 	remedy := "correct the value"
 	switch value := into.(type) {
 	case *intstr.IntOrString:
-		if number, parseErr := strconv.ParseInt(n.Value, 10, 32); parseErr == nil {
+		if number, err := strconv.ParseInt(n.Value, 10, 32); err == nil {
 			*value = intstr.FromInt32(int32(number))
+			return
 		}
 	case *resource.Quantity:
 		remedy = "write a quantity such as 512Mi, 1Gi or 100m"
+		if hugeNumber.MatchString(n.Value) {
+			d.refuse(n, path, fmt.Sprintf("%.64q is out of range", n.Value), remedy)
+			return
+		}
 	}
+	err := into.UnmarshalJSON(appendJSON(nil, n))
 	if described, ok := errors.AsType[ValueError](err); ok {
 		d.refuse(n, path, described.Message, described.Remedy)
 	} else if err != nil {
 		d.refuse(n, path, fmt.Sprintf("%q is not valid here", n.Value), remedy)
 	}
-}
-
-func appendJSON(out []byte, n *yaml.Node) []byte {
-	switch n.Kind {
-	case yaml.MappingNode:
-		out = append(out, '{')
-		for key, value := range pairs(n) {
-			out = append(appendJSON(append(appendString(out, key.Value), ':'), value), ',')
-		}
-		return closeJSON(out, '}')
-	case yaml.SequenceNode:
-		out = append(out, '[')
-		for _, item := range n.Content {
-			out = append(appendJSON(out, item), ',')
-		}
-		return closeJSON(out, ']')
-	}
-	switch n.Tag {
-	case "!!null":
-		return append(out, "null"...)
-	case "!!bool":
-		return append(out, strings.ToLower(n.Value)...)
-	case "!!int", "!!float":
-		var number int64
-		if n.Tag == "!!int" && n.Decode(&number) == nil {
-			return strconv.AppendInt(out, number, 10)
-		}
-		if json.Valid([]byte(n.Value)) {
-			return append(out, n.Value...)
-		}
-	}
-	return appendString(out, n.Value)
-}
-
-func appendString(out []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // a string always marshals
-	return append(out, quoted...)
-}
-
-func closeJSON(out []byte, bracket byte) []byte {
-	if out[len(out)-1] == ',' {
-		out = out[:len(out)-1]
-	}
-	return append(out, bracket)
 }
 
 var fieldCache sync.Map // reflect.Type to map[string][]int

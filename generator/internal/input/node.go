@@ -38,16 +38,24 @@ func (n Node) Delete(name string) {
 	}
 }
 
-// Items returns the items of a list.
-func (n Node) Items() []Node {
-	if !n.Present() || n.yaml.Kind != yaml.SequenceNode {
+// Objects returns the objects in a document: the items of a List, none if it
+// is empty, and otherwise the document itself.
+func (n Node) Objects() []Node {
+	if !n.Present() {
 		return nil
 	}
-	items := make([]Node, len(n.yaml.Content))
-	for i, item := range n.yaml.Content {
-		items[i] = Node{n.file, item}
+	items := n.Field("items")
+	if !strings.HasSuffix(n.Field("kind").Text(), "List") || n.Field("metadata").Field("name").Present() ||
+		items.Present() && items.yaml.Kind != yaml.SequenceNode {
+		return []Node{n}
 	}
-	return items
+	var objects []Node
+	if items.Present() {
+		for _, item := range items.yaml.Content {
+			objects = append(objects, Node{n.file, item}.Objects()...)
+		}
+	}
+	return objects
 }
 
 // Text returns a scalar as it was written, and "" for anything else.
@@ -68,23 +76,4 @@ func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 			}
 		}
 	}
-}
-
-// Lines knows where each decoded field was written. A path joins fields with
-// dots. A list item goes by its name, as in containers[manager]; a scalar by
-// its text up to any "=", as in args[--concurrent]; every item by its index.
-type Lines struct {
-	file  string
-	lines map[string]int
-}
-
-// Has reports whether the field at path was written.
-func (l Lines) Has(path string) bool { return l.lines[path] > 0 }
-
-// At returns the position of path, or of the nearest field that encloses it.
-func (l Lines) At(path string) problem.Position {
-	for path != "" && !l.Has(path) {
-		path = path[:max(0, strings.LastIndexAny(path, ".["))]
-	}
-	return problem.Position{File: l.file, Line: l.lines[path]}
 }

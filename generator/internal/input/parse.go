@@ -2,8 +2,6 @@ package input
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -14,6 +12,8 @@ import (
 const (
 	maxDepth      = 100
 	maxAliasNodes = 100_000
+	// bytesPerNode makes a long text count as many values, since each alias of it is a copy in the output.
+	bytesPerNode = 64
 )
 
 // Node is a parsed value. Its aliases and merge keys are resolved, its keys are
@@ -23,47 +23,37 @@ type Node struct {
 	yaml *yaml.Node
 }
 
-// Parse parses the document. The node of an empty document is not Present.
-func (d Document) Parse() (Node, error) {
-	var root yaml.Node
-	err := yaml.Unmarshal([]byte(d.Text), &root)
-	if err != nil {
-		// The parser takes a tab before a comment for indentation.
-		root = yaml.Node{}
-		err = yaml.Unmarshal([]byte(tabbedComment.ReplaceAllString(d.Text, "$1")), &root)
-	}
-	if err != nil {
-		return Node{}, d.syntaxError(err)
-	}
-	if len(root.Content) == 0 {
-		return Node{}, nil
-	}
-	r := resolver{start: d.Start}
-	node := r.resolve(root.Content[0], 0, false)
-	return Node{d.Start.File, node}, r.problems.Err()
+// Parser parses the documents of one input, which share the limit on aliases.
+type Parser struct {
+	aliased int
 }
 
-var (
-	tabbedComment = regexp.MustCompile(`(?m)^ *\t[ \t]*(#.*)?$`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^ \t#\n]`)
-	parserLine    = regexp.MustCompile(`^line (\d+): `)
-)
+// Parse parses a document. The node of an empty one is not Present.
+func (p *Parser) Parse(d Document) (Node, problem.List) {
+	root, problems := d.parse()
+	if root == nil {
+		return Node{}, problems
+	}
+	r := resolver{Parser: p, start: d.Start}
+	node := r.resolve(root, 0, false)
+	return Node{d.Start.File, node}, r.problems
+}
 
-func (d Document) syntaxError(err error) error {
-	at, cause := d.Start, strings.TrimPrefix(err.Error(), "yaml: ")
-	if match := parserLine.FindStringSubmatch(cause); match != nil {
-		line, _ := strconv.Atoi(match[1])
-		at.Line += line - 1
-		cause = cause[len(match[0]):]
+// CheckAliases refuses text whose aliases expand past the limits, before it
+// goes to a reader that has none. Any other fault is left to that reader.
+func (p *Parser) CheckAliases(file, text string) error {
+	for _, d := range Split(file, text) {
+		if !strings.Contains(d.Text, "&") || !strings.Contains(d.Text, "*") {
+			continue
+		}
+		if root, _ := d.parse(); root != nil {
+			r := resolver{Parser: p, start: d.Start}
+			if r.resolve(root, 0, false); r.gaveUp {
+				return r.problems
+			}
+		}
 	}
-	if strings.Contains(cause, "max depth") {
-		return problem.List{tooDeep(at)}
-	}
-	if tab := tabIndent.FindStringIndex(d.Text); tab != nil && !strings.HasPrefix(d.Text, "{") {
-		at.Line = d.Start.Line + strings.Count(d.Text[:tab[0]], "\n")
-		return problem.New(at, "a tab is used for indentation", "indent with spaces")
-	}
-	return problem.New(at, "not valid YAML: "+cause, "check the indentation, quotes and brackets here, and that the file was not cut short")
+	return nil
 }
 
 func tooDeep(at problem.Position) problem.Problem {
@@ -73,8 +63,8 @@ func tooDeep(at problem.Position) problem.Problem {
 }
 
 type resolver struct {
+	*Parser
 	start    problem.Position
-	aliased  int
 	gaveUp   bool
 	problems problem.List
 }
@@ -85,14 +75,14 @@ func (r *resolver) at(n *yaml.Node) problem.Position {
 
 func (r *resolver) resolve(n *yaml.Node, depth int, inAlias bool) *yaml.Node {
 	if inAlias {
-		r.aliased++
+		r.aliased += 1 + len(n.Value)/bytesPerNode
 	}
 	switch {
 	case r.gaveUp:
 	case depth > maxDepth:
 		r.problems.Add(tooDeep(r.at(n)))
 		r.gaveUp = true
-	case r.aliased > maxAliasNodes:
+	case inAlias && r.aliased > maxAliasNodes:
 		r.problems.Refuse(r.at(n), fmt.Sprintf("aliases expand past the limit of %d values", maxAliasNodes), "write the values out")
 		r.gaveUp = true
 	}

@@ -2,6 +2,7 @@ package input
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 
 	"github.com/flux-shardgen/shardgen/generator/problem"
@@ -14,7 +15,7 @@ type Document struct {
 }
 
 // Split cuts text into documents without parsing them, so that a reader can
-// pass over those it has no use for.
+// pass over those it has no use for. Those of nothing but comments are left out.
 func Split(file, text string) []Document {
 	if docs := splitJSON(file, text); docs != nil {
 		return docs
@@ -22,7 +23,9 @@ func Split(file, text string) []Document {
 	var docs []Document
 	start, startLine, offset, number := 0, 1, 0, 0
 	cut := func(end int) {
-		docs = append(docs, Document{problem.Position{File: file, Line: startLine}, text[start:end]})
+		if hasContent(text[start:end]) {
+			docs = append(docs, Document{problem.Position{File: file, Line: startLine}, text[start:end]})
+		}
 	}
 	for line := range strings.Lines(text) {
 		number++
@@ -30,7 +33,8 @@ func Split(file, text string) []Document {
 		case isMarker(line, "---"):
 			cut(offset)
 			start, startLine = offset, number
-		case isMarker(line, "..."), strings.HasPrefix(line, "%YAML"):
+		// kubectl takes "---#" for a marker too, though YAML wants a space there.
+		case isMarker(line, "..."), strings.HasPrefix(line, "---#"), strings.HasPrefix(line, "%YAML"):
 			cut(offset)
 			start, startLine = offset+len(line), number+1
 		}
@@ -38,6 +42,18 @@ func Split(file, text string) []Document {
 	}
 	cut(len(text))
 	return docs
+}
+
+func hasContent(text string) bool {
+	for line := range strings.Lines(text) {
+		if isMarker(line, "---") {
+			line = line[len("---"):]
+		}
+		if rest := strings.TrimLeft(line, " \t\n"); rest != "" && rest[0] != '#' {
+			return true
+		}
+	}
+	return false
 }
 
 func isMarker(line, marker string) bool {
@@ -62,12 +78,29 @@ func splitJSON(file, text string) []Document {
 		start := int(decoder.InputOffset()) - len(value)
 		line += strings.Count(text[counted:start], "\n")
 		counted = start
-		docs = append(docs, Document{problem.Position{File: file, Line: line}, string(value)})
+		docs = append(docs, Document{problem.Position{File: file, Line: line}, asYAML(string(value))})
 	}
 	if strings.TrimSpace(text[decoder.InputOffset():]) != "" {
 		return nil
 	}
 	return docs
+}
+
+var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
+
+// asYAML rewrites the JSON escapes that the YAML parser lacks: "\/", and a
+// character beyond U+FFFF in two halves, as Python writes it.
+func asYAML(value string) string {
+	if !strings.Contains(value, `\u`) && !strings.Contains(value, `\/`) {
+		return value
+	}
+	return jsonEscape.ReplaceAllStringFunc(value, func(escape string) string {
+		var character string
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil {
+			return escape
+		}
+		return character
+	})
 }
 
 // IsOnly reports, without parsing, that the document is a single object of the

@@ -1,0 +1,54 @@
+package bundle_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/internal/input/inputtest"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+)
+
+func overlay(t *testing.T) map[string]string {
+	t.Helper()
+	return map[string]string{
+		"base/flux.yaml":          stock(t),
+		"base/kustomization.yaml": "resources: [flux.yaml]",
+		"prod/unlisted.yaml":      aio(t),
+		"prod/kustomization.yml": `
+resources: [../base]
+namespace: gitops
+patches:
+  - target: {kind: Deployment}
+    patch: '- {op: add, path: /spec/template/spec/priorityClassName, value: "https://not-a-path.example"}'
+`,
+	}
+}
+
+func TestAFolderWithAKustomizationIsBuilt(t *testing.T) {
+	dir := filepath.Join(fixture.Dir(t, overlay(t)), "prod")
+	got := mustLoad(t, dir)
+	assert.Equal(t, content(t, mustRead(t, string(fixture.Kustomize(t, dir)))), content(t, got))
+	assert.Equal(t, "gitops", helmParent(t, got).Namespace)
+	assert.Equal(t, dir+" (built)", helmParent(t, got).At("").File)
+}
+
+func TestAKustomizationThatCannotBeBuiltIsRefused(t *testing.T) {
+	const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+	for name, c := range map[string]struct{ resource, says string }{
+		"a broken file":      {"a: [", "kustomize cannot build it"},
+		"size":               {padded(object, 16<<20), "limit of 16 MiB"},
+		"aliases":            {object + inputtest.AliasBomb(6), "limit of 100000 values"},
+		"an alias of itself": {object + "data: &a {a: *a}", "limit of 100 levels"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := fixture.Dir(t, map[string]string{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": c.resource})
+			_, err := bundle.Load(dir)
+			got := inputtest.Only(t, err)
+			assert.Contains(t, got.File, dir)
+			assert.Contains(t, got.Message, c.says)
+		})
+	}
+}
