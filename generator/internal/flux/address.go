@@ -25,11 +25,15 @@ func ParseAddress(s string) Address {
 	}
 	s, _, _ = strings.Cut(s, "/")
 	s = s[strings.LastIndex(s, "@")+1:]
+	s, _, _ = strings.Cut(s, "?")
 	host, port, err := net.SplitHostPort(s)
 	if err != nil {
 		return Address{Host: strings.Trim(s, "[]")}
 	}
-	number, _ := strconv.ParseUint(port, 10, 16)
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil {
+		return Address{Host: host}
+	}
 	return Address{host, int32(number)}
 }
 

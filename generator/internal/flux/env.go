@@ -2,7 +2,7 @@ package flux
 
 import (
 	"regexp"
-	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -23,20 +23,37 @@ func References(s string) []string {
 }
 
 // Expand resolves the references in s whose values are known before the pod
-// runs: literals and the namespace.
+// runs: literals and the namespace. As in the kubelet, a variable may build on
+// those before it, and the last of a name wins.
 func Expand(s string, c *corev1.Container, namespace string) string {
+	if !strings.Contains(s, "$") {
+		return s
+	}
+	known := map[string]string{}
+	for _, v := range c.Env {
+		value, literal := expand(v.Value, known), v.ValueFrom == nil
+		switch {
+		case literal && len(value) <= maxValue:
+			known[v.Name] = value
+		case !literal && v.ValueFrom.FieldRef != nil && v.ValueFrom.FieldRef.FieldPath == "metadata.namespace":
+			known[v.Name] = namespace
+		default:
+			delete(known, v.Name)
+		}
+	}
+	return expand(s, known)
+}
+
+// maxValue is far above any address or selector, and stops variables that double each other.
+const maxValue = 4096
+
+func expand(s string, known map[string]string) string {
 	return reference.ReplaceAllStringFunc(s, func(match string) string {
 		if match == "$$" {
 			return "$"
 		}
-		for _, v := range slices.Backward(c.Env) {
-			switch {
-			case "$("+v.Name+")" != match:
-			case v.ValueFrom == nil:
-				return v.Value
-			case v.ValueFrom.FieldRef != nil && v.ValueFrom.FieldRef.FieldPath == "metadata.namespace":
-				return namespace
-			}
+		if value, ok := known[match[len("$("):len(match)-1]]; ok {
+			return value
 		}
 		return match
 	})

@@ -2,6 +2,7 @@ package flux
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,15 +10,16 @@ import (
 
 // The controller flags that shardgen reads or writes.
 const (
-	SelectorFlag      = "--watch-label-selector"
-	AllNamespacesFlag = "--watch-all-namespaces"
-	ConcurrentFlag    = "--concurrent"
-	EventsFlag        = "--events-addr"
-	MetricsFlag       = "--metrics-addr"
-	HealthFlag        = "--health-addr"
-	StorageFlag       = "--storage-addr"
-	StoragePathFlag   = "--storage-path"
-	AdvertiseFlag     = "--storage-adv-addr"
+	SelectorFlag    = "--watch-label-selector"
+	ConcurrentFlag  = "--concurrent"
+	EventsFlag      = "--events-addr"
+	MetricsFlag     = "--metrics-addr"
+	HealthFlag      = "--health-addr"
+	StorageFlag     = "--storage-addr"
+	StoragePathFlag = "--storage-path"
+	AdvertiseFlag   = "--storage-adv-addr"
+
+	allNamespacesFlag = "--watch-all-namespaces"
 )
 
 // Args is a controller's command line.
@@ -66,6 +68,18 @@ func (a Args) Get(name string) (value string, found bool) {
 		}
 	}
 	return value, found
+}
+
+// turnsOff reports whether a boolean flag ends up false. Such a flag takes a
+// value only after "=": followed by the word false, it is true.
+func (a Args) turnsOff(name string) (off bool) {
+	for _, flag := range a.Flags() {
+		if flag.Name == name {
+			on, err := strconv.ParseBool(flag.Value)
+			off = err == nil && !on && flag.end == flag.start+1
+		}
+	}
+	return off
 }
 
 // Set returns the command line with name=value as that flag's only use.

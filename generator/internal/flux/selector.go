@@ -3,6 +3,7 @@ package flux
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,7 @@ type Watch struct {
 // error it returns a watch of everything, which is the safe guess for a guard.
 func WatchOf(c *corev1.Container, namespace string) (Watch, error) {
 	args, watch := ArgsOf(c), Watch{Selector: labels.Everything()}
-	if all, _ := args.Get(AllNamespacesFlag); all == "false" {
+	if args.turnsOff(allNamespacesFlag) {
 		watch.Namespace = namespace
 	}
 	text, _ := args.Get(SelectorFlag)
@@ -90,10 +91,15 @@ func Example(selector labels.Selector) (labels.Set, bool) {
 		if all.Matches(labels.Set{}) {
 			continue
 		}
-		// If any value will do, one that a term names will, or one that none does.
+		// If any value will do, one that a term names will, the number next to it, or one that none names.
 		var candidates []string
 		for _, term := range group {
-			candidates = append(candidates, term.Values().List()...)
+			for _, value := range term.Values().List() {
+				candidates = append(candidates, value)
+				if bound, err := strconv.Atoi(value); err == nil {
+					candidates = append(candidates, strconv.Itoa(bound+1), strconv.Itoa(bound-1))
+				}
+			}
 		}
 		unnamed := "any"
 		for slices.Contains(candidates, unnamed) {

@@ -10,11 +10,12 @@ import (
 const Mask = "REDACTED"
 
 var (
-	// A password may hold "@" and "/", so it runs to the last "@" of the word.
-	inURL = regexp.MustCompile(`(://[^\s"/:@]*:)(?:[^\s"\\]|\\\S)*@`)
-	// Proxy variables are often written without a scheme. An image's
-	// name:tag@sha256:digest looks the same, and is told apart by its tail.
-	bare = regexp.MustCompile(`([\w.%-]+:)[^\s"/]+@([\w.-]+:\d+)\b`)
+	// A user may be an e-mail address. A password may hold "@" and "/", so it runs to the last "@" of the word.
+	inURL = regexp.MustCompile(`(://[^\s"/:]*:)(?:[^\s"\\]|\\\S)*@`)
+	// Proxy variables are often written without a scheme.
+	bare = regexp.MustCompile(`([\w.%-]+:)[^\s"/]+@([\w\[])`)
+	// An image's name:tag@sha256:digest looks the same as both.
+	digest = regexp.MustCompile(`@sha\d+:[0-9a-f]+`)
 )
 
 // Passwords hides the password of every URL in s.
@@ -22,11 +23,15 @@ func Passwords(s string) string {
 	if !strings.Contains(s, "@") {
 		return s
 	}
-	s = inURL.ReplaceAllString(s, "${1}"+Mask+"@")
-	return bare.ReplaceAllStringFunc(s, func(match string) string {
-		if strings.Contains(match, "@sha256:") {
-			return match
-		}
-		return bare.ReplaceAllString(match, "${1}"+Mask+"@${2}")
-	})
+	var out strings.Builder
+	start := 0
+	for _, match := range digest.FindAllStringIndex(s, -1) {
+		out.WriteString(mask(s[start:match[0]]) + s[match[0]:match[1]])
+		start = match[1]
+	}
+	return out.String() + mask(s[start:])
+}
+
+func mask(s string) string {
+	return bare.ReplaceAllString(inURL.ReplaceAllString(s, "${1}"+Mask+"@"), "${1}"+Mask+"@${2}")
 }
