@@ -49,8 +49,8 @@ func (b *builder) audit() {
 	b.auditSelection()
 	b.auditPod()
 	b.auditVolumes()
-	b.auditProxy()
 	for path, c := range b.containers() {
+		b.auditProxy(path, c)
 		b.auditEnv(path, c)
 		b.auditReferences(path, c)
 		b.auditLoopback(path, c)
@@ -60,6 +60,10 @@ func (b *builder) audit() {
 
 // object refuses the shard for what stands at path, unless the policy waives the rule.
 func (b *builder) object(r rule, path, what, remedy string) {
+	b.objectAt(b.origin(path), r, path, what, remedy)
+}
+
+func (b *builder) objectAt(at problem.Position, r rule, path, what, remedy string) {
 	for _, waiver := range b.settings.Waivers {
 		if r != ruleShard && waiver.Rule == string(r) {
 			b.decisions = append(b.decisions, Decision{Path: path, Action: Waived, Reason: fmt.Sprintf("%s: %s", r, waiver.Reason), Source: b.settings.At("waivers")})
@@ -70,7 +74,7 @@ func (b *builder) object(r rule, path, what, remedy string) {
 	if r != ruleShard {
 		message += fmt.Sprintf(" (rule %s)", r)
 	}
-	b.problems.Refuse(b.origin(path), message, remedy)
+	b.problems.Refuse(at, message, remedy)
 }
 
 func (b *builder) shorten(path string) string {
@@ -81,9 +85,13 @@ func (b *builder) shorten(path string) string {
 // had the last word, and otherwise the bundle's.
 func (b *builder) origin(path string) problem.Position {
 	for _, d := range slices.Backward(b.decisions) {
-		if d.Source.File != "" && (within(d.Path, path) || within(path, d.Path)) {
+		if d.Source.File != "" && d.Action != Waived && (within(d.Path, path) || within(path, d.Path)) {
 			return d.Source
 		}
+	}
+	// What a list item lacks is the fault of whoever added the item.
+	if outer := path[:strings.LastIndex(path, "]")+1]; outer != "" && outer != path && !leavesOf(b.parent.Deployment).hasInside(outer) {
+		return b.origin(outer)
 	}
 	return b.parent.At(path)
 }

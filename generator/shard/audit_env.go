@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/flux"
 )
@@ -45,9 +46,23 @@ func (b *builder) auditReferences(path string, c *corev1.Container) {
 	for i, v := range c.Env {
 		check(item(path+".env", v.Name), v.Value, c.Env[:i])
 	}
-	// In a shell script, $(...) is the shell's own.
-	for _, flag := range flux.ArgsOf(c).Flags() {
+	for _, mount := range c.VolumeMounts {
+		check(item(path+".volumeMounts", mount.Name), mount.SubPathExpr, c.Env)
+	}
+	flags := flux.ArgsOf(c).Flags()
+	for _, flag := range flags {
 		check(item(path+".args", flag.Name), flag.Value, c.Env)
+	}
+	// In a shell script, $(...) is the shell's own, unless it names a denied variable.
+	inFlag := func(name string) bool {
+		return slices.ContainsFunc(flags, func(flag flux.Flag) bool { return slices.Contains(flux.References(flag.Value), name) })
+	}
+	for _, word := range flux.ArgsOf(c) {
+		for _, name := range flux.References(word) {
+			if b.settings.Env.DeniedBy(name) != "" && len(validation.IsCIdentifier(name)) == 0 && !inFlag(name) {
+				check(path+".command", "$("+name+")", c.Env)
+			}
+		}
 	}
 }
 
@@ -68,11 +83,13 @@ func (b *builder) auditLoopback(path string, c *corev1.Container) {
 		return // a sidecar's flags name what it listens on as often as what it dials
 	}
 	for _, flag := range flux.ArgsOf(c).Flags() {
-		check(item(path+".args", flag.Name), flag.Value, "give it a routable address with the policy's args")
+		if flag.Name != flux.MetricsFlag { // it is a listener, and may be meant for a sidecar alone
+			check(item(path+".args", flag.Name), flag.Value, "give it a routable address with the policy's args")
+		}
 	}
-	for _, host := range b.peers.artifactHosts {
-		if flux.ParseAddress(host).Loopback() {
-			b.object(ruleLoopbackPeer, podPath+".containers", "advertise artifacts on loopback, which a shard cannot reach", "set the parent's "+flux.AdvertiseFlag+" to a Service's name")
+	for _, server := range b.peers.artifacts {
+		if flux.ParseAddress(server.host).Loopback() {
+			b.objectAt(server.at, ruleLoopbackPeer, server.path, "advertises artifacts on loopback, which a shard cannot reach", "set it to a Service's name in the bundle")
 		}
 	}
 	if dns := b.pod().DNSConfig; dns != nil {
@@ -93,8 +110,7 @@ func (b *builder) listensOn(port int32) bool {
 }
 
 // auditProxy catches a proxy that came in after bypassProxy, through a patch.
-func (b *builder) auditProxy() {
-	c, path := b.main()
+func (b *builder) auditProxy(path string, c *corev1.Container) {
 	lacksAPI := func(v corev1.EnvVar) bool { return isNoProxy(v) && !strings.Contains(v.Value, apiHostValue) }
 	if usesProxy(c) && (!slices.ContainsFunc(c.Env, isNoProxy) || slices.ContainsFunc(c.Env, lacksAPI)) {
 		b.object(ruleProxyBypass, path+".env", "sends the API server's traffic to a proxy, where a shard can hang", "set the proxy with env.set, which adds the bypass")

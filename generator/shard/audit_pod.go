@@ -2,6 +2,8 @@ package shard
 
 import (
 	"fmt"
+	"math"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,33 +22,26 @@ func (b *builder) auditPod() {
 	if pod := b.pod(); pod.ServiceAccountName == "" && pod.DeprecatedServiceAccount == "" {
 		b.object(ruleServiceAccount, podPath+".serviceAccountName", "is missing, so a shard would be Ready but could do nothing", "add it to the parent, "+cutShort)
 	}
-	if deadline := b.deployment.Spec.ProgressDeadlineSeconds; c.StartupProbe != nil && deadline != nil && *deadline <= allowance(c.StartupProbe) {
+	if deadline := b.deployment.Spec.ProgressDeadlineSeconds; c.StartupProbe != nil && deadline != nil && int64(*deadline) <= min(allowance(c.StartupProbe), math.MaxInt32-1) {
 		b.object(ruleShard, "spec.progressDeadlineSeconds", "does not outlast the startup probe", "raise it, or set the budget with probes.startup")
 	}
 	for path, c := range b.containers() {
 		if c.Image == "" {
 			b.object(ruleShard, path+".image", "is missing", "name an image; a patch that misspells a container's name adds a new one")
 		}
-		probes := probesOf(c)
-		for _, name := range sortedKeys(probes) {
-			b.auditProbe(path+"."+name, c, probes[name])
+		for _, call := range callsOf(c) {
+			// A startup probe that copies a broken liveness probe has nothing to add.
+			if call.field != "startupProbe" || c.LivenessProbe == nil || !reflect.DeepEqual(c.StartupProbe.ProbeHandler, c.LivenessProbe.ProbeHandler) {
+				b.auditPort(path+"."+call.field, c, call.port)
+			}
 		}
 	}
 }
 
-func (b *builder) auditProbe(path string, c *corev1.Container, probe *corev1.Probe) {
-	var port intstr.IntOrString
-	switch {
-	case probe.HTTPGet != nil:
-		port = probe.HTTPGet.Port
-	case probe.TCPSocket != nil:
-		port = probe.TCPSocket.Port
-	case probe.Exec != nil, probe.GRPC != nil:
-		return
-	}
+func (b *builder) auditPort(path string, c *corev1.Container, port intstr.IntOrString) {
 	declared := func(p corev1.ContainerPort) bool { return p.Name == port.StrVal }
 	if port == (intstr.IntOrString{}) || port.Type == intstr.String && !slices.ContainsFunc(c.Ports, declared) {
-		b.object(ruleDanglingReference, path, fmt.Sprintf("probes port %q, which the container does not have", port.String()), "declare the port, "+cutShort)
+		b.object(ruleDanglingReference, path, fmt.Sprintf("calls port %q, which the container does not have", port.String()), "declare the port, "+cutShort)
 	}
 }
 
@@ -65,12 +60,25 @@ func (b *builder) auditVolumes() {
 			b.object(ruleUnshareableVolume, path, "would be shared with the parent and every other shard",
 				fmt.Sprintf("decide in the policy with volumes: {%s: emptyDir}, drop or keep", volume.Name))
 		}
-		if volume.DownwardAPI != nil {
-			for _, file := range volume.DownwardAPI.Items {
-				b.auditContainerReference(path, file.ResourceFieldRef)
+		for _, file := range downwardFiles(volume) {
+			b.auditContainerReference(path, file.ResourceFieldRef)
+		}
+	}
+}
+
+func downwardFiles(volume corev1.Volume) []corev1.DownwardAPIVolumeFile {
+	var files []corev1.DownwardAPIVolumeFile
+	if volume.DownwardAPI != nil {
+		files = append(files, volume.DownwardAPI.Items...)
+	}
+	if volume.Projected != nil {
+		for _, source := range volume.Projected.Sources {
+			if source.DownwardAPI != nil {
+				files = append(files, source.DownwardAPI.Items...)
 			}
 		}
 	}
+	return files
 }
 
 func (b *builder) auditContainerReference(path string, ref *corev1.ResourceFieldSelector) {

@@ -31,12 +31,13 @@ func (b *builder) auditIdentity() bool {
 		"spec.strategy":        d.Spec.Strategy == appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 		"spec.selector":        selector != nil && metav1.FormatLabelSelector(selector) == owner.NameLabel+"="+b.name,
 
-		podLabelsPath + owner.NameLabel: d.Spec.Template.Labels[owner.NameLabel] == b.name,
-		path:                            runsController,
+		podLabelsPath + owner.NameLabel:       d.Spec.Template.Labels[owner.NameLabel] == b.name,
+		podLabelsPath + owner.ControllerLabel: d.Spec.Template.Labels[owner.ControllerLabel] == b.controller.Name,
+		path:                                  runsController,
 	}
 	for _, field := range sortedKeys(intact) {
 		if !intact[field] {
-			b.object(ruleShard, field, "is part of what makes it a shard", "leave it out of the patch")
+			b.object(ruleShard, field, "is part of what makes it a shard", "do not change it in the policy")
 		}
 	}
 	return runsController
@@ -68,9 +69,9 @@ func (b *builder) auditWatch() {
 func (b *builder) auditSelection() {
 	podLabels := b.deployment.Spec.Template.Labels
 	object := func(kind, name string) {
-		b.object(ruleSelectedByParent, templatePath+".labels", fmt.Sprintf("are selected by the bundle's %s %s", kind, name), "remove the label that it selects by")
+		b.object(ruleSelectedByParent, templatePath+".labels", fmt.Sprintf("are selected by the parent's %s %s", kind, name), "remove the label that it selects by")
 	}
-	for _, service := range b.bundle.Services {
+	for _, service := range slices.Concat(b.bundle.Services, b.peers.missing) {
 		if service.Namespace == b.parent.Namespace && selects(service.Spec.Selector, podLabels) {
 			object("Service", service.Name)
 		}

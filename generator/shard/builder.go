@@ -49,8 +49,7 @@ func (b *builder) build() Shard {
 	b.chooseContainers()
 	b.classifyFields()
 	b.buildFlags()
-	b.buildEnv()
-	b.bypassProxy() // after flags and env, which say what the shard dials and through what
+	b.buildEnv() // after the flags, which say what the shard dials
 	b.buildProbes()
 	b.buildNetwork()
 	b.buildResources()
@@ -60,6 +59,7 @@ func (b *builder) build() Shard {
 	b.buildDeployment()
 	b.applyPatches()
 	b.audit()
+	b.hideDeniedValues()
 	return Shard{
 		Controller: b.controller.Name, Key: b.key, Parent: b.parent.Name,
 		Deployment: b.deployment, Env: b.settings.Env, Decisions: b.decisions,

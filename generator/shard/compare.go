@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,26 +14,48 @@ import (
 
 // compare returns a decision, as yet without a reason, for each field that differs.
 func compare(before, after *appsv1.Deployment) []Decision {
-	old, now := leaves{}, leaves{}
-	old.add("", reflect.ValueOf(before))
-	now.add("", reflect.ValueOf(after))
-
+	old, now := leavesOf(before), leavesOf(after)
 	var changes []Decision
 	for _, path := range sortedKeys(old) {
-		if _, kept := now[path]; !kept {
+		_, kept := now[path]
+		if !kept && !slices.ContainsFunc(changes, func(d Decision) bool { return within(path, d.Path) }) {
 			changes = append(changes, Decision{Path: path, Action: Dropped})
 		}
 	}
 	for _, path := range sortedKeys(now) {
-		if value, had := old[path]; !had || value != now[path] {
+		if value, had := old[path]; (!had || value != now[path]) && (now[path] != "" || !now.hasInside(path)) {
 			changes = append(changes, Decision{Path: path, Action: Set, Value: now[path]})
 		}
 	}
 	return changes
 }
 
-// leaves holds every value that is set in an object, by its decision path.
+// leaves holds every value that is set in an object, by its decision path. An
+// object within it has an empty value, so that even an empty one is seen to come and go.
 type leaves map[string]string
+
+func leavesOf(d *appsv1.Deployment) leaves {
+	l := leaves{}
+	l.add("", reflect.ValueOf(d))
+	return l
+}
+
+func (l leaves) hasInside(outer string) bool {
+	for path := range l {
+		if path != outer && within(path, outer) {
+			return true
+		}
+	}
+	return false
+}
+
+// put keeps every value of a path: flags and mounts may repeat a name.
+func (l leaves) put(path, value string) {
+	if l[path] != "" && value != "" {
+		l[path] += " "
+	}
+	l[path] += value
+}
 
 func (l leaves) add(path string, v reflect.Value) {
 	if v.IsZero() {
@@ -45,22 +68,24 @@ func (l leaves) add(path string, v reflect.Value) {
 	}
 	switch kind := v.Kind(); {
 	case kind == reflect.Struct:
+		l.put(path, "")
 		for field, content := range v.Fields() {
-			l.add(strings.Trim(path+"."+jsonName(field), "."), content)
+			// A list item's name already stands in its path.
+			if name := jsonName(field); name != "name" || !strings.HasSuffix(path, "]") {
+				l.add(strings.Trim(path+"."+name, "."), content)
+			}
 		}
 	case kind == reflect.Map:
 		for key, content := range v.Seq2() {
 			l.addWhole(path+"."+key.String(), content)
 		}
 	case kind == reflect.Slice && strings.HasSuffix(path, "].args"):
-		args := flux.Args(v.Interface().([]string))
-		for _, flag := range args.Flags() {
-			at := item(path, flag.Name)
-			l[at] = strings.TrimSpace(l[at] + " " + flag.Value)
+		rest := flux.Args(v.Interface().([]string))
+		for _, flag := range rest.Flags() {
+			l.put(item(path, flag.Name), flag.Value)
+			rest = rest.Replace(flag.Name)
 		}
-		if len(args.Flags()) == 0 {
-			l.addWhole(path, v)
-		}
+		l.put(path, strings.Join(rest, " "))
 	case kind == reflect.Slice:
 		l.addList(path, v)
 	default:
@@ -91,6 +116,10 @@ func nameOf(element reflect.Value) string {
 }
 
 func (l leaves) addWhole(path string, v reflect.Value) {
+	if v.Kind() == reflect.String {
+		l.put(path, v.String())
+		return
+	}
 	text, _ := json.Marshal(v.Interface()) // API types always marshal
-	l[path] = strings.Trim(string(text), `"`)
+	l.put(path, strings.Trim(string(text), `"`))
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/redact"
 )
 
 const (
@@ -22,15 +24,16 @@ func (b *builder) buildEnv() {
 	for path, c := range b.containers() {
 		b.dropShadowed(path, c)
 		b.dropDenied(path, c)
-		if len(c.EnvFrom) > 0 {
-			b.maskDenied(path, c)
-		}
+		b.maskDenied(path, c)
 	}
 	c, path := b.main()
 	// New variables follow the parent's, so that they may refer to them.
 	for _, name := range sortedKeys(b.settings.Env.Set) {
 		setVar(c, name, b.settings.Env.Set[name])
 		b.setByPolicy(item(path+".env", name), b.settings.Env.Set[name], "env.set."+name)
+	}
+	for path, c := range b.containers() {
+		b.bypassProxy(path, c)
 	}
 }
 
@@ -61,25 +64,54 @@ func (b *builder) dropDenied(path string, c *corev1.Container) {
 // maskDenied stops denied names from arriving through envFrom: an inline
 // variable wins over it, even an empty one.
 func (b *builder) maskDenied(path string, c *corev1.Container) {
+	if len(c.EnvFrom) == 0 {
+		return
+	}
+	at := b.origin(path + ".envFrom")
 	for _, glob := range b.settings.Env.Deny {
 		warn := func(why string) {
-			b.problems.Warn(b.parent.At(path+".envFrom"), fmt.Sprintf("envFrom may still bring in %s: %s", glob, why), "make sure that its ConfigMaps and Secrets hold no such key")
+			b.problems.Warn(at, fmt.Sprintf("envFrom may still bring in %s: %s", glob, why), "make sure that its ConfigMaps and Secrets hold no such key")
 		}
+		var names []string
 		switch {
 		case fromKubelet(strings.ToUpper(glob)):
 			warn("a mask would hide the kubelet's own value too")
-		case strings.ContainsAny(glob, `*?[\`):
+		case isGlob(glob):
 			warn("a glob cannot be masked")
+			// The proxy's names are known, and are the ones that can hang a shard.
+			names = slices.DeleteFunc(slices.Concat(proxyVars, []string{noProxyVar}), func(name string) bool { return b.settings.Env.DeniedBy(name) != glob })
 		default:
-			for _, name := range []string{strings.ToUpper(glob), strings.ToLower(glob), glob} {
-				if indexOfVar(c.Env, name) < 0 {
-					setVar(c, name, "")
-					b.set(item(path+".env", name), "", "an empty value masks whatever envFrom brings")
-					b.because(item("env.deny", glob))
-				}
+			names = []string{glob}
+		}
+		for _, name := range spellings(names...) {
+			if indexOfVar(c.Env, name) < 0 {
+				setVar(c, name, "")
+				b.set(item(path+".env", name), "", "an empty value masks whatever envFrom brings")
+				b.because(item("env.deny", glob))
 			}
 		}
 	}
+}
+
+// hideDeniedValues keeps out of the decisions what a waiver lets into the shard.
+func (b *builder) hideDeniedValues() {
+	for i, d := range b.decisions {
+		_, rest, isVar := strings.Cut(d.Path, "].env[")
+		if name, _, _ := strings.Cut(rest, "]"); isVar && d.Value != "" && b.settings.Env.DeniedBy(name) != "" {
+			b.decisions[i].Value = redact.Mask
+		}
+	}
+}
+
+func isGlob(entry string) bool { return strings.ContainsAny(entry, `*?[\`) }
+
+// spellings returns each name in upper case, in lower case and as it is written.
+func spellings(names ...string) []string {
+	var all []string
+	for _, name := range names {
+		all = append(all, strings.ToUpper(name), strings.ToLower(name), name)
+	}
+	return all
 }
 
 func indexOfVar(env []corev1.EnvVar, name string) int {

@@ -82,6 +82,6 @@ func (b *builder) rewriteEvents() {
 		b.setFlag(flux.EventsFlag, b.peers.events, "notification-controller is reached through a Service")
 	default:
 		c.Args = flux.Args(c.Args).Replace(flux.EventsFlag)
-		b.dropped(item(path+".args", flux.EventsFlag), "it points at loopback, and the bundle has no notification-controller")
+		b.dropped(item(path+".args", flux.EventsFlag), "it points at loopback, and the parent runs no notification-controller")
 	}
 }

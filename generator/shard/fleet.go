@@ -5,6 +5,7 @@ package shard
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -61,13 +62,15 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 
 		peers := findPeers(b, parent, flux.Get(c.Name), p.Metadata.Name)
 		fleet.addServices(peers.missing)
-		for i, key := range keys {
+		for i, key := range auditedKeys(p, keys) {
 			s := newBuilder(b, p, parent, c.Name, key, &problems)
 			s.peers = peers
 			if i == 0 && c.Name == flux.HelmController && p.Spec.Placement != nil {
 				s.intake = p.Spec.Placement.Intake
 			}
-			fleet.Shards = append(fleet.Shards, s.build())
+			if built := s.build(); i < len(keys) {
+				fleet.Shards = append(fleet.Shards, built)
+			}
 		}
 	}
 	lint(p, parents, &problems)
@@ -76,6 +79,16 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 	}
 	fleet.Warnings = problems
 	return fleet, nil
+}
+
+// auditedKeys adds the keys that count: auto may grow to. A shard that could not
+// work is then refused in review, and not on the day that the fleet needs it.
+func auditedKeys(p *policy.Policy, keys []string) []string {
+	if !p.IsAuto() {
+		return keys
+	}
+	later := slices.DeleteFunc(policy.NumberedKeys(p.Spec.Shards.Auto.Max), func(key string) bool { return slices.Contains(keys, key) })
+	return slices.Concat(keys, later)
 }
 
 func checkVersion(controller flux.Controller, parent *bundle.Deployment, problems *problem.List) {

@@ -28,8 +28,9 @@ func lint(p *policy.Policy, parents []*bundle.Deployment, problems *problem.List
 			if c == nil {
 				continue
 			}
-			for _, key := range p.Keys() {
+			for _, key := range auditedKeys(p, p.Keys()) {
 				settings := p.Resolve(controller.Name, key)
+				lintChoices(settings, parents, problems)
 				lintTypos(settings, c, problems)
 				lintOutside(settings, flux.Get(controller.Name), c, problems)
 			}
@@ -48,10 +49,35 @@ func lintTypos(settings policy.Resolved, c *corev1.Container, problems *problem.
 		known = append(known, v.Name)
 	}
 	for _, entry := range settings.Env.Deny {
-		if meant := suggest.Typo(entry, known); meant != "" && !strings.EqualFold(meant, entry) && !strings.ContainsAny(entry, "*?[") {
+		if meant := suggest.Typo(entry, known); meant != "" && !strings.EqualFold(meant, entry) && !isGlob(entry) {
 			problems.Warn(settings.At(item("env.deny", entry)), fmt.Sprintf("the deny entry %q matches no variable of the parent", entry), fmt.Sprintf("did you mean %q?", meant))
 		}
 	}
+}
+
+// lintChoices looks in every parent, since one entry in spec serves all controllers.
+func lintChoices(settings policy.Resolved, parents []*bundle.Deployment, problems *problem.List) {
+	var containers, volumes []string
+	for _, parent := range parents {
+		pod := parent.Spec.Template.Spec
+		for _, c := range slices.Concat(pod.Containers, pod.InitContainers) {
+			if flux.Identify(&c) == "" {
+				containers = append(containers, c.Name)
+			}
+		}
+		for _, v := range pod.Volumes {
+			volumes = append(volumes, v.Name)
+		}
+	}
+	check := func(field, what string, choices map[string]policy.Choice, known []string) {
+		for _, name := range sortedKeys(choices) {
+			if !slices.Contains(known, name) {
+				problems.Warn(settings.At(field+"."+name), fmt.Sprintf("the parent has no %s %q", what, name), suggest.Remedy(name, slices.Compact(slices.Sorted(slices.Values(known)))))
+			}
+		}
+	}
+	check("containers", "sidecar or init container", settings.Containers, containers)
+	check("volumes", "volume", settings.Volumes, volumes)
 }
 
 func lintOutside(settings policy.Resolved, controller flux.Controller, c *corev1.Container, problems *problem.List) {

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,13 +18,17 @@ const podLabelsPath, podAnnotationsPath = templatePath + ".labels.", templatePat
 
 func (b *builder) buildPodMetadata() {
 	template := &b.deployment.Spec.Template
-	if template.Name != "" || template.GenerateName != "" || template.Namespace != "" {
-		b.dropped(templatePath+".name", "it is the parent's name")
-	}
+	b.dropMetadata(templatePath, template.ObjectMeta)
 	template.ObjectMeta = metav1.ObjectMeta{Labels: template.Labels, Annotations: template.Annotations}
 
 	b.dropSelectorLabels()
 	b.dropParentAnnotations()
+	// These come before the policy's, so that the audit refuses a policy that would replace them.
+	own := map[string]string{owner.NameLabel: b.name, owner.ControllerLabel: b.controller.Name}
+	for _, name := range sortedKeys(own) {
+		metav1.SetMetaDataLabel(&template.ObjectMeta, name, own[name])
+		b.set(podLabelsPath+name, own[name], "it identifies the shard's pods")
+	}
 	for _, name := range sortedKeys(b.settings.PodLabels) {
 		metav1.SetMetaDataLabel(&template.ObjectMeta, name, b.settings.PodLabels[name])
 		b.setByPolicy(podLabelsPath+name, b.settings.PodLabels[name], "podLabels."+name)
@@ -32,10 +37,14 @@ func (b *builder) buildPodMetadata() {
 		metav1.SetMetaDataAnnotation(&template.ObjectMeta, name, b.settings.PodAnnotations[name])
 		b.setByPolicy(podAnnotationsPath+name, b.settings.PodAnnotations[name], "podAnnotations."+name)
 	}
-	own := map[string]string{owner.NameLabel: b.name, owner.ControllerLabel: b.controller.Name}
-	for _, name := range sortedKeys(own) {
-		metav1.SetMetaDataLabel(&template.ObjectMeta, name, own[name])
-		b.set(podLabelsPath+name, own[name], "it identifies the shard's pods")
+}
+
+// dropMetadata records the fields that are left behind: all but labels, annotations and the given ones.
+func (b *builder) dropMetadata(path string, meta metav1.ObjectMeta, handled ...string) {
+	for field, content := range reflect.ValueOf(meta).Fields() {
+		if name := jsonName(field); !content.IsZero() && name != "labels" && name != "annotations" && !slices.Contains(handled, name) {
+			b.dropped(path+"."+name, "it describes the parent")
+		}
 	}
 }
 
@@ -60,7 +69,7 @@ func (b *builder) dropSelectorLabels() {
 		}
 		dropAll(names, "the parent's Deployment")
 	}
-	for _, service := range b.bundle.Services {
+	for _, service := range slices.Concat(b.bundle.Services, b.peers.missing) {
 		if service.Namespace == b.parent.Namespace && selects(service.Spec.Selector, podLabels) {
 			dropAll(sortedKeys(service.Spec.Selector), "Service "+service.Name)
 		}
@@ -100,6 +109,7 @@ func (b *builder) buildDeployment() {
 	d.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
 	d.Name, d.Namespace = b.name, b.parent.Namespace
 	b.set("metadata.name", b.name, "the controller and the key")
+	b.dropMetadata("metadata", b.parent.ObjectMeta, "name", "namespace")
 
 	d.Labels = b.ownLabels()
 	for _, name := range sortedKeys(d.Labels) {
@@ -133,7 +143,7 @@ func (b *builder) buildDeployment() {
 	const kubernetesDefault, toScheduleAndPull = 600, 300
 	d.Spec.ProgressDeadlineSeconds = new(int32(kubernetesDefault))
 	if c, _ := b.main(); c.StartupProbe != nil {
-		*d.Spec.ProgressDeadlineSeconds = max(kubernetesDefault, allowance(c.StartupProbe)+toScheduleAndPull)
+		*d.Spec.ProgressDeadlineSeconds = capped(max(kubernetesDefault, allowance(c.StartupProbe)+toScheduleAndPull))
 	}
 	b.set("spec.progressDeadlineSeconds", fmt.Sprint(*d.Spec.ProgressDeadlineSeconds), "it must outlast the startup budget")
 

@@ -3,8 +3,12 @@ package shard
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
 )
 
 // buildNetwork removes what only makes sense on the host network.
@@ -15,27 +19,57 @@ func (b *builder) buildNetwork() {
 	}
 	for path, c := range b.containers() {
 		for i, port := range c.Ports {
-			if port.HostPort != 0 || port.HostIP != "" {
-				c.Ports[i].HostPort, c.Ports[i].HostIP = 0, ""
-				b.dropped(item(path+".ports", cmp.Or(port.Name, fmt.Sprint(port.ContainerPort)))+".hostPort", "it would clash with the parent and with other shards")
+			at := item(path+".ports", cmp.Or(port.Name, fmt.Sprint(port.ContainerPort)))
+			if port.HostPort != 0 {
+				b.dropped(at+".hostPort", "it would clash with the parent and with other shards")
 			}
+			if port.HostIP != "" {
+				b.dropped(at+".hostIP", "it goes with the host port")
+			}
+			c.Ports[i].HostPort, c.Ports[i].HostIP = 0, ""
 		}
-		probes := probesOf(c)
-		for _, name := range sortedKeys(probes) {
-			if handler, host := probeHost(probes[name]); host != nil && *host != "" {
+		for _, call := range callsOf(c) {
+			// A hook may well be meant for another host. A probe never is.
+			if host := call.host; host != nil && *host != "" && (!strings.HasPrefix(call.field, "lifecycle") || flux.ParseAddress(*host).Loopback()) {
 				*host = ""
-				b.dropped(path+"."+name+"."+handler+".host", "the kubelet would probe the parent, not the shard")
+				b.dropped(path+"."+call.field+"."+call.handler+".host", "the kubelet would call the parent, not the shard")
 			}
 		}
 	}
 }
 
-func probeHost(p *corev1.Probe) (handler string, host *string) {
-	switch {
-	case p.HTTPGet != nil:
-		return "httpGet", &p.HTTPGet.Host
-	case p.TCPSocket != nil:
-		return "tcpSocket", &p.TCPSocket.Host
+// call is a probe or a hook by which the kubelet dials a container.
+type call struct {
+	field, handler string
+	// host is nil for a probe that was cut off before its handler.
+	host *string
+	port intstr.IntOrString
+}
+
+func callsOf(c *corev1.Container) []call {
+	var calls []call
+	add := func(field string, get *corev1.HTTPGetAction, tcp *corev1.TCPSocketAction) {
+		switch {
+		case get != nil:
+			calls = append(calls, call{field, "httpGet", &get.Host, get.Port})
+		case tcp != nil:
+			calls = append(calls, call{field, "tcpSocket", &tcp.Host, tcp.Port})
+		default:
+			calls = append(calls, call{field: field})
+		}
 	}
-	return "", nil
+	probes := map[string]*corev1.Probe{"livenessProbe": c.LivenessProbe, "readinessProbe": c.ReadinessProbe, "startupProbe": c.StartupProbe}
+	for _, field := range sortedKeys(probes) {
+		if p := probes[field]; p != nil && p.Exec == nil && p.GRPC == nil {
+			add(field, p.HTTPGet, p.TCPSocket)
+		}
+	}
+	lifecycle := cmp.Or(c.Lifecycle, &corev1.Lifecycle{})
+	hooks := map[string]*corev1.LifecycleHandler{"lifecycle.postStart": lifecycle.PostStart, "lifecycle.preStop": lifecycle.PreStop}
+	for _, field := range sortedKeys(hooks) {
+		if hook := hooks[field]; hook != nil && hook.HTTPGet != nil {
+			add(field, hook.HTTPGet, nil)
+		}
+	}
+	return calls
 }

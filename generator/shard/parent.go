@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,16 +31,19 @@ type operation struct {
 // flag, and so would undo the next Flux upgrade's.
 func ParentPatches(b *bundle.Bundle, p *policy.Policy) ([]types.Patch, error) {
 	var patches []types.Patch
+	var problems problem.List
 	for _, controller := range p.Spec.Controllers {
 		parent, err := b.Parent(controller.Name, controller.Parent)
-		if err != nil {
-			return nil, err
+		if refusal, refused := errors.AsType[problem.List](err); refused {
+			problems.Add(refusal...)
+			continue
 		}
 		pod := &parent.Spec.Template.Spec
 		c := flux.Container(pod, controller.Name)
 		watch, err := flux.WatchOf(c, parent.Namespace)
 		if err != nil {
-			return nil, problem.New(parent.At(item(containerPath(c.Name)+".args", flux.SelectorFlag)), err.Error(), "correct it in the bundle")
+			problems.Refuse(parent.At(item(containerPath(c.Name)+".args", flux.SelectorFlag)), err.Error(), "correct it in the bundle")
+			continue
 		}
 		at := fmt.Sprintf("/spec/template/spec/containers/%d", slices.IndexFunc(pod.Containers, func(other corev1.Container) bool { return other.Name == c.Name }))
 		selector := flux.SelectorFlag + "=" + watch.WithKeys(p.Spec.Shards.KeyLabel)
@@ -61,6 +65,9 @@ func ParentPatches(b *bundle.Bundle, p *policy.Policy) ([]types.Patch, error) {
 			Target: &types.Selector{ResId: resid.ResId{Gvk: resid.Gvk{Kind: "Deployment"}, Name: parent.Name}},
 			Patch:  string(text),
 		})
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
 	}
 	return patches, nil
 }

@@ -11,6 +11,10 @@ import (
 )
 
 func (b *builder) applyPatches() {
+	guarded := map[string]bool{}
+	for path, c := range b.containers() {
+		guarded[path] = len(c.EnvFrom) > 0
+	}
 	for _, patch := range b.settings.Patches() {
 		patched, err := applyPatch(b.deployment, patch.JSON)
 		if err != nil {
@@ -22,6 +26,14 @@ func (b *builder) applyPatches() {
 			b.decisions = append(b.decisions, change)
 		}
 		b.deployment = patched
+	}
+	// A patch is the only way to add an envFrom, and it needs the same care as the parent's.
+	controller, _ := b.main()
+	for path, c := range b.containers() {
+		if controller != nil && len(c.EnvFrom) > 0 && !guarded[path] {
+			b.maskDenied(path, c)
+			b.bypassProxy(path, c)
+		}
 	}
 }
 

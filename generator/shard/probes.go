@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,7 +25,7 @@ func (b *builder) buildProbes() {
 	startup := b.settings.Probes.Startup
 	c.StartupProbe = startupProbe(c, startup)
 	reason := "a copy of the liveness probe, with the policy's budget for a slow start"
-	if c.StartupProbe.FailureThreshold > ceilDiv(startup.Budget.Seconds(), startup.Period.Seconds()) {
+	if c.StartupProbe.FailureThreshold > tries(startup.Budget.Seconds(), startup.Period.Seconds()) {
 		reason = "a copy of the liveness probe, with the parent's budget, which is longer than the policy's"
 	}
 	b.set(path+".startupProbe", fmt.Sprintf("%d tries, %ds apart", c.StartupProbe.FailureThreshold, c.StartupProbe.PeriodSeconds), reason)
@@ -40,8 +41,8 @@ func startupProbe(c *corev1.Container, settings policy.Probe) *corev1.Probe {
 	if settings.Timeout != nil {
 		probe.TimeoutSeconds = settings.Timeout.Seconds()
 	}
-	inherited := allowance(cmp.Or(c.StartupProbe, c.LivenessProbe)) - probe.InitialDelaySeconds
-	probe.FailureThreshold = ceilDiv(max(settings.Budget.Seconds(), inherited), probe.PeriodSeconds)
+	inherited := allowance(cmp.Or(c.StartupProbe, c.LivenessProbe)) - int64(probe.InitialDelaySeconds)
+	probe.FailureThreshold = tries(max(int64(settings.Budget.Seconds()), inherited), probe.PeriodSeconds)
 	return probe
 }
 
@@ -58,23 +59,19 @@ func (b *builder) tuneLiveness(probe *corev1.Probe, path string) {
 		tune("timeoutSeconds", &probe.TimeoutSeconds, settings.Timeout.Seconds(), "timeout")
 	}
 	if settings.Budget != nil {
-		tune("failureThreshold", &probe.FailureThreshold, ceilDiv(settings.Budget.Seconds(), cmp.Or(probe.PeriodSeconds, defaultPeriodSeconds)), "budget")
+		tune("failureThreshold", &probe.FailureThreshold, tries(settings.Budget.Seconds(), cmp.Or(probe.PeriodSeconds, defaultPeriodSeconds)), "budget")
 	}
 }
 
 // allowance is the seconds that a probe lets a container fail from its start.
-func allowance(p *corev1.Probe) int32 {
-	return p.InitialDelaySeconds + cmp.Or(p.FailureThreshold, defaultFailureThreshold)*cmp.Or(p.PeriodSeconds, defaultPeriodSeconds)
+// Two valid fields can multiply to more than an int32 holds.
+func allowance(p *corev1.Probe) int64 {
+	return int64(p.InitialDelaySeconds) + int64(cmp.Or(p.FailureThreshold, defaultFailureThreshold))*int64(cmp.Or(p.PeriodSeconds, defaultPeriodSeconds))
 }
 
-func ceilDiv(a, b int32) int32 { return (a + b - 1) / b }
-
-func probesOf(c *corev1.Container) map[string]*corev1.Probe {
-	probes := map[string]*corev1.Probe{}
-	for name, probe := range map[string]*corev1.Probe{"livenessProbe": c.LivenessProbe, "readinessProbe": c.ReadinessProbe, "startupProbe": c.StartupProbe} {
-		if probe != nil {
-			probes[name] = probe
-		}
-	}
-	return probes
+// tries is the fewest tries, a period apart, that last the given seconds.
+func tries[S int32 | int64](seconds S, period int32) int32 {
+	return capped((int64(seconds) + int64(period) - 1) / int64(period))
 }
+
+func capped(n int64) int32 { return int32(min(n, math.MaxInt32)) }

@@ -20,7 +20,7 @@ func isNoProxy(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, noProxyV
 
 // usesProxy reports whether a proxy is set, or could arrive through envFrom.
 func usesProxy(c *corev1.Container) bool {
-	return slices.ContainsFunc(proxyVars, func(name string) bool {
+	return slices.ContainsFunc(spellings(proxyVars...), func(name string) bool {
 		return len(c.EnvFrom) > 0 && indexOfVar(c.Env, name) < 0 ||
 			slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, name) && hasValue(v) })
 	})
@@ -29,19 +29,12 @@ func usesProxy(c *corev1.Container) bool {
 // bypassProxy keeps the API server and Flux's own hosts away from a proxy that
 // the policy lets through. Every spelling of NO_PROXY gets them, because
 // programs differ in which they read.
-func (b *builder) bypassProxy() {
-	c, path := b.main()
+func (b *builder) bypassProxy(path string, c *corev1.Container) {
 	if !usesProxy(c) {
 		return
 	}
-	if !slices.ContainsFunc(c.Env, isNoProxy) {
-		inherited := ""
-		if len(c.EnvFrom) > 0 {
-			inherited = "$(NO_PROXY),$(no_proxy)"
-		}
-		setVar(c, noProxyVar, inherited)
-	}
 	b.inlineNoProxy(c, path)
+	declareNoProxy(c)
 
 	// An empty spelling is passed over for another. Once filled it no longer is.
 	fallback := ""
@@ -55,7 +48,7 @@ func (b *builder) bypassProxy() {
 		if v.Value == "" {
 			v.Value = fallback
 		}
-		c.Env[i].Value = withEntries(v.Value, b.directHosts(c))
+		c.Env[i].Value = withEntries(v.Value, b.directHosts())
 		b.set(item(path+".env", v.Name), c.Env[i].Value, "the API server and Flux's own hosts must bypass the proxy")
 	}
 
@@ -63,6 +56,24 @@ func (b *builder) bypassProxy() {
 	if host, first := indexOfVar(c.Env, apiHostVar), slices.IndexFunc(c.Env, isNoProxy); host > first {
 		moved := c.Env[host]
 		c.Env = slices.Insert(slices.Delete(c.Env, host, host+1), first, moved)
+		b.set(item(path+".env", apiHostVar), moved.Value, "it moves ahead of NO_PROXY, which refers to it")
+	}
+}
+
+// declareNoProxy makes sure that no spelling of NO_PROXY is left to envFrom,
+// where it could not be added to. One that it declares refers to what envFrom
+// brings, and a reference to nothing stays as text that matches no host.
+func declareNoProxy(c *corev1.Container) {
+	if len(c.EnvFrom) == 0 {
+		if !slices.ContainsFunc(c.Env, isNoProxy) {
+			setVar(c, noProxyVar, "")
+		}
+		return
+	}
+	for _, name := range spellings(noProxyVar) {
+		if indexOfVar(c.Env, name) < 0 {
+			setVar(c, name, "$(NO_PROXY),$(no_proxy)")
+		}
 	}
 }
 
@@ -81,10 +92,15 @@ func (b *builder) inlineNoProxy(c *corev1.Container, path string) {
 
 // directHosts lists each host with and without its final dot: not every client
 // takes the two for the same.
-func (b *builder) directHosts(c *corev1.Container) []string {
+func (b *builder) directHosts() []string {
+	c, _ := b.main()
+	var dialled []string
+	for _, server := range b.peers.artifacts {
+		dialled = append(dialled, server.host)
+	}
 	hosts := []string{apiHostValue}
 	// The suffix covers source shards, whose names must not enter this template.
-	for _, host := range slices.Concat(b.peers.artifactHosts, []string{b.peers.suffix, flux.AddressOf(c, flux.EventsFlag, b.parent.Namespace).Host}) {
+	for _, host := range append(dialled, b.peers.suffix, flux.AddressOf(c, flux.EventsFlag, b.parent.Namespace).Host) {
 		if !strings.Contains(host, ".") || strings.Contains(host, ".svc") || strings.HasSuffix(host, "."+b.parent.Namespace) {
 			hosts = append(hosts, host, strings.TrimSuffix(host, "."))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // peers is how a controller's shards reach the rest of Flux.
@@ -20,10 +21,16 @@ type peers struct {
 	suffix string
 	// events is the URL of notification-controller, if the parent dials it on loopback.
 	events string
-	// artifactHosts are the hosts that the bundle advertises.
-	artifactHosts []string
+	// artifacts are the hosts that the bundle advertises.
+	artifacts []artifactHost
 	// missing are the Services that shards need and the bundle lacks.
 	missing []*corev1.Service
+}
+
+// artifactHost is an advertised host, and the flag that advertises it.
+type artifactHost struct {
+	host, path string
+	at         problem.Position
 }
 
 type peerFinder struct {
@@ -59,7 +66,8 @@ func (f *peerFinder) findArtifactHost(server string, dialled bool) {
 		if !dialled || address.Host == "" {
 			continue
 		}
-		f.artifactHosts = append(f.artifactHosts, address.Host)
+		path := item(containerPath(c.Name)+".args", flux.AdvertiseFlag)
+		f.artifacts = append(f.artifacts, artifactHost{address.Host, path, d.At(path)})
 		if inCluster {
 			f.need(name, d, address.Port, flux.ServerPort(c, flux.StorageFlag))
 		}
@@ -75,7 +83,10 @@ func (f *peerFinder) findEvents(parent *bundle.Deployment) {
 	number := intstr.FromInt32(flux.AddressOf(c, flux.EventsFlag, f.namespace).Port)
 	f.events = "http://" + flux.NotificationController + f.suffix + "/"
 	for _, service := range f.bundle.Services {
-		i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.TargetPort == target || p.TargetPort == number })
+		i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+			leadsTo := cmp.Or(p.TargetPort, intstr.FromInt32(p.Port))
+			return leadsTo == target || leadsTo == number
+		})
 		if i >= 0 && service.Namespace == f.namespace && selects(service.Spec.Selector, parent.Spec.Template.Labels) {
 			f.events = "http://" + service.Name + f.suffix
 			if port := service.Spec.Ports[i].Port; port != 80 {

@@ -67,8 +67,9 @@ func (b *builder) isStorage(volume string) bool {
 	if !found {
 		dir = b.controller.Storage
 	}
-	return dir != "" && slices.ContainsFunc(b.mounts(volume), func(mount corev1.VolumeMount) bool {
-		return strings.HasPrefix(dir+"/", strings.TrimSuffix(mount.MountPath, "/")+"/")
+	dir = flux.Expand(dir, c, b.parent.Namespace)
+	return dir != "" && slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool {
+		return mount.Name == volume && strings.HasPrefix(dir+"/", strings.TrimSuffix(mount.MountPath, "/")+"/")
 	})
 }
 
