@@ -1,0 +1,80 @@
+package shard_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+)
+
+const (
+	parentSelector = "--watch-label-selector=!sharding.fluxcd.io/key"
+	shardSelector  = "--watch-label-selector=sharding.fluxcd.io/key=shard0"
+)
+
+func onlyArgs(args ...string) fixture.Edit {
+	return onContainer(func(c *container) { c.Args = args })
+}
+
+func TestFlagsAreReplacedByTheirWholeName(t *testing.T) {
+	b := fixture.Bundle(t, onlyArgs("--concurrent-ssa=8", "--concurrent", "5", parentSelector, "--log-level", "info"))
+
+	assert.Equal(t, []string{"--concurrent-ssa=8", "--concurrent=12", shardSelector, "--log-level", "info"}, controllerOf(shardOf(t, b, "concurrent: 12")).Args)
+	assert.Equal(t, []string{"--concurrent-ssa=8", "--concurrent", "5", shardSelector, "--log-level", "info"}, controllerOf(shardOf(t, b)).Args)
+}
+
+func TestThePolicysFlagsReplaceEveryUseOfTheParents(t *testing.T) {
+	b := fixture.Bundle(t, onlyArgs("--gate=a", parentSelector, "--gate", "b"))
+	s := shardOf(t, b, "args: [--gate=c, --no-remote-bases, --gate=d]")
+
+	assert.Equal(t, []string{"--gate=c", "--gate=d", shardSelector, "--no-remote-bases"}, controllerOf(s).Args)
+	assert.Equal(t, policyLine(6), decisionAt(t, s, containerPath+".args[--gate]").Source)
+}
+
+func TestOnlyTheKeysTermOfTheSelectorIsReplaced(t *testing.T) {
+	b := fixture.Bundle(t, onlyArgs("--watch-label-selector", "team in (a,b),!sharding.fluxcd.io/key"))
+
+	assert.Equal(t, []string{"--watch-label-selector=team in (a,b),sharding.fluxcd.io/key=shard0"}, controllerOf(shardOf(t, b)).Args)
+}
+
+func TestFlagsInTheCommandAreRewrittenToo(t *testing.T) {
+	b := fixture.Bundle(t, onContainer(func(c *container) {
+		c.Command, c.Args = []string{"helm-controller", parentSelector, "--concurrent=2"}, []string{"--log-level=debug"}
+	}))
+	c := controllerOf(shardOf(t, b, "concurrent: 9"))
+
+	assert.Equal(t, []string{"helm-controller"}, c.Command)
+	assert.Equal(t, []string{shardSelector, "--concurrent=9", "--log-level=debug"}, c.Args)
+}
+
+func TestListenersLeaveTheLoopbackOfTheHost(t *testing.T) {
+	b := fixture.Bundle(t, withFlag(flux.HelmController, flux.HealthFlag, "127.0.0.1:7202"), withFlag(flux.HelmController, flux.MetricsFlag, "localhost:7201"))
+	c := controllerOf(shardOf(t, b))
+
+	assert.Equal(t, ":7202", flagOf(c, flux.HealthFlag))
+	assert.Equal(t, ":7201", flagOf(c, flux.MetricsFlag))
+}
+
+func TestMetricsKeptForASidecarStayOnLoopback(t *testing.T) {
+	b := fixture.Bundle(t, onPod(func(pod *podSpec) { pod.HostNetwork = false }), withFlag(flux.HelmController, flux.MetricsFlag, "127.0.0.1:8081"))
+
+	assert.Equal(t, flagOf(helmOf(t, b), flux.MetricsFlag), flagOf(controllerOf(shardOf(t, b)), flux.MetricsFlag))
+}
+
+func TestTheFirstHelmShardAloneWatchesTheIntakeKey(t *testing.T) {
+	fleet := fleetOf(t, fixture.Bundle(t), "shards: {count: 2}", "placement: {namespaces: ['*'], intake: tenants}", "controllers: [{name: source-controller}, {name: helm-controller}]")
+
+	watched := map[string][]string{}
+	for _, s := range fleet.Shards {
+		watch, err := flux.WatchOf(controllerOf(s), fleet.Namespace)
+		require.NoError(t, err)
+		watched[s.Deployment.Name] = watch.Keys("sharding.fluxcd.io/key")
+	}
+	assert.Equal(t, map[string][]string{
+		"helm-controller-shard0": {"shard0", "tenants"}, "helm-controller-shard1": {"shard1"},
+		"source-controller-shard0": {"shard0"}, "source-controller-shard1": {"shard1"},
+	}, watched)
+}
