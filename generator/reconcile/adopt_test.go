@@ -13,6 +13,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 )
 
 // operatorShard makes a shard as Cozystack's operator does: a clone of the
@@ -60,6 +61,9 @@ func TestAdoption(t *testing.T) {
 	w.failing("pass --adopt", one)
 	w.options.Adopt = true
 	w.failing("flux-shard-operator is running", one)
+	w.options.DryRun = true
+	assert.NotEmpty(t, change(t, w.failing("flux-shard-operator is running", one), shard0).Diff, "it can be previewed all the same")
+	w.options.DryRun = false
 	assert.Empty(t, w.written())
 
 	w.edit(cluster.Operator, "kubectl", `{"spec":{"replicas":0}}`)
@@ -72,4 +76,33 @@ func TestAdoption(t *testing.T) {
 
 	w.options.Adopt = false
 	assert.False(t, w.apply(one).Changed())
+}
+
+// These are the steps of docs/migration.md.
+func TestAMigrationLeavesNoReleaseUnserved(t *testing.T) {
+	const bridge = "helm-controller-" + intake
+	w := newWorld(t)
+	w.operatorShard("shard0")
+	w.operatorShard("shard1")
+	w.release("tenant-a/old", "shard1")
+	w.apply("shards: {names: [" + intake + "]}")
+	w.node.OnChange(func(up []*appsv1.Deployment, _ int) { assert.LessOrEqual(t, len(serving(up, intake)), 1) })
+
+	installing := w.release("tenant-a/new", intake)
+	w.report(installing, inFlight)
+	w.options.Adopt = true
+	w.failing("OOMKilled", two, placing(), faulty(sandbox.OOM))
+	assert.Equal(t, []string{bridge}, w.servers(intake), "a failed adoption leaves the bridge standing")
+	assert.Empty(t, w.status(0).Problems)
+
+	w.apply(two, placing())
+	assert.Equal(t, []string{bridge}, w.servers(intake), "and so does a release in flight")
+	assert.Empty(t, w.status(0).Problems)
+
+	w.report(installing, ready)
+	w.apply(two, placing())
+	assert.Equal(t, map[string]int{"shard1": 2}, w.loads())
+	assert.Nil(t, w.shard(bridge))
+	assert.Equal(t, []string{shard0}, w.servers(intake), "the run that prunes it hands the key on")
+	assert.False(t, w.apply(two, placing()).Changed())
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/state"
@@ -58,10 +60,6 @@ func (c *Cluster) Apply(ctx context.Context, b *bundle.Bundle, p *policy.Policy,
 	return r.result, r.locked(ctx, r.apply)
 }
 
-// maxPasses is enough for the intake key to change hands: start the new holder,
-// stop the old one watching it, and give it to the new one.
-const maxPasses = 3
-
 func (r *run) apply(ctx context.Context) error {
 	if reason, err := r.superseded(ctx); reason != "" || err != nil {
 		r.result.Skipped = reason
@@ -72,17 +70,54 @@ func (r *run) apply(ctx context.Context) error {
 	}
 	defer r.summarise()
 
+	current, err := r.converge(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.refresh(ctx, current); err != nil {
+		return err
+	}
+	r.inspect(ctx, current)
+	// Pruning counts for itself, so a failure to place need not stop it.
+	switch err := r.place(ctx, current); {
+	case errors.Is(err, cluster.ErrLeaseLost):
+		return err
+	case apierrors.IsForbidden(err):
+		r.fault("%w; in the cluster, placement needs components/placement in the overlay's kustomization.yaml", err)
+	case err != nil:
+		r.fault("%w", err)
+	}
+	if err := r.prune(ctx, current); err != nil {
+		return err
+	}
+	if err := r.save(ctx); err != nil || len(r.faults) > 0 {
+		return err
+	}
+	if err := r.inheritIntake(ctx, current); err != nil || len(r.faults) > 0 {
+		return err
+	}
+	r.clearFailedJob(ctx)
+	return nil
+}
+
+// maxPasses is enough for the intake key to change hands: start the new holder,
+// stop the old one watching it, and give it to the new one.
+const maxPasses = 3
+
+// converge plans and rolls out, and returns the last plan. A held revision is
+// an error, since it may not scale down or move tenants either.
+func (r *run) converge(ctx context.Context) (*plan, error) {
 	var current *plan
-	for pass := 1; pass <= maxPasses; pass++ {
+	for range maxPasses {
 		v, err := r.observe(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if current, err = r.plan(ctx, v, pass == 1); err != nil {
-			return err
+		if current, err = r.plan(ctx, v); err != nil {
+			return nil, err
 		}
 		if err := r.rollOut(ctx, current); err != nil {
-			return err
+			return nil, err
 		}
 		if !current.handingOver || !r.Wait || r.DryRun || len(r.faults) > 0 {
 			break
@@ -92,28 +127,9 @@ func (r *run) apply(ctx context.Context) error {
 		r.result.warn("the intake key is changing hands: one shard stops watching it before another starts")
 	}
 	if r.state.Hold != nil {
-		// A held revision may not scale down or move tenants either.
-		return errors.Join(r.save(ctx), r.heldError())
+		return nil, errors.Join(r.save(ctx), r.heldError())
 	}
-
-	if err := r.refresh(ctx, current); err != nil {
-		return err
-	}
-	r.inspect(ctx, current)
-	// Pruning counts for itself, so a failure to place need not stop it.
-	if err := r.place(ctx, current); errors.Is(err, cluster.ErrLeaseLost) {
-		return err
-	} else if err != nil {
-		r.fault("%w", err)
-	}
-	if err := r.prune(ctx, current); err != nil {
-		return err
-	}
-	if err := r.save(ctx); err != nil || len(r.faults) > 0 {
-		return err
-	}
-	r.clearFailedJob(ctx)
-	return nil
+	return current, nil
 }
 
 func (r *run) openState(ctx context.Context) (err error) {

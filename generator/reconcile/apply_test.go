@@ -108,6 +108,16 @@ func TestADeletedStateIsRebuiltFromOwnerLabels(t *testing.T) {
 	assert.Equal(t, []int{1, 1}, []int{w.node.Starts(shard0), w.node.Starts(shard1)})
 }
 
+func TestARunCarriesOnFromAStateOfFormat1(t *testing.T) {
+	w := newWorld(t)
+	w.install(fixture.Text(t, "testdata/state/format-1.yaml"))
+	w.release("apps/web", "shard2")
+
+	result := w.apply(two)
+	assert.Equal(t, []string{shard2}, w.servers("shard2"), "only the state knew of this shard")
+	assert.Equal(t, 1, result.Repairs[shard1])
+}
+
 func TestAStateThatCannotBeOpenedIsRefusedUntouched(t *testing.T) {
 	for patch, message := range map[string]string{
 		`{"data":{"format":"2"}}`:        "run the newer shardgen",

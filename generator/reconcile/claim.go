@@ -36,8 +36,14 @@ func (r *run) claim(p *plan) error {
 	}
 	if slices.ContainsFunc(p.members, func(m *member) bool { return m.adopting }) {
 		for _, d := range p.view.deployments {
-			if isOperator(d) && running(d) {
-				refusals = append(refusals, fmt.Errorf("%s is running, and would undo the adoption; scale it to 0 first, and stop whatever would scale it back", subject(d)))
+			if !isOperator(d) || !running(d) {
+				continue
+			}
+			err := fmt.Errorf("%s is running, and would undo the adoption; scale it to 0 first, and stop whatever would scale it back", subject(d))
+			if r.DryRun { // it fails as the apply would, but shows the plan first
+				r.fault("%w", err)
+			} else {
+				refusals = append(refusals, err)
 			}
 		}
 	}

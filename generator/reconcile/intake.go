@@ -60,6 +60,24 @@ func (r *run) routeIntake(ctx context.Context, p *plan) error {
 	return nil
 }
 
+// inheritIntake hands an intake key on once the run has pruned the shard whose
+// own key it was, so that new releases need not wait for the next run.
+func (r *run) inheritIntake(ctx context.Context, p *plan) error {
+	freed := func(c Change) bool { return c.Action == Deleted && slices.Contains(r.state.Intake.Keys, c.Key) }
+	i := slices.IndexFunc(r.result.Changes, freed)
+	if i < 0 || !r.Wait || r.DryRun {
+		return nil
+	}
+	err := poll(ctx, within(ctx, timeLeft(ctx)), func() (stopped bool, err error) {
+		p.view, err = r.observe(ctx)
+		return err == nil && !r.stillWatching(p, r.state.Intake.Holder, []string{r.result.Changes[i].Key}), err
+	})
+	if err == nil {
+		_, err = r.converge(ctx)
+	}
+	return err
+}
+
 // keepIntake is routeIntake for a held revision. A last good spec may be from
 // before the keys changed hands, and must not bring them back.
 func (r *run) keepIntake(p *plan) {
@@ -99,7 +117,7 @@ func (r *run) watchedElsewhere(p *plan, key string) bool {
 	for _, w := range p.view.watchers(flux.HelmController) {
 		asked := slices.Contains(w.Keys(label), key) || w.Selector.Matches(labels.Set{label: key})
 		if asked && running(w.deployment) && (!p.isOurs(w.deployment) || w.deployment.Labels[owner.KeyLabel] == key) {
-			r.result.warn("the intake key %q is left to %s, which watches it", key, subject(w.deployment))
+			r.result.warn("the intake key %q is left to %s for as long as that watches it", key, subject(w.deployment))
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package reconcile_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -61,17 +62,18 @@ func (w *world) patch(o client.Object, patch string) {
 	require.NoError(w, w.box.Client.Patch(w.Context(), o, sandbox.Merge(patch)))
 }
 
-// backdate makes an object's status, or else its spec, look as if it was written that long ago.
-func (w *world) backdate(o *unstructured.Unstructured, subresource string, ago time.Duration) {
+// backdate makes an object's status look as if it was written that long ago.
+func (w *world) backdate(o *unstructured.Unstructured, ago time.Duration) {
 	w.Helper()
 	entries := o.GetManagedFields()
-	for i := range entries {
-		if entries[i].Subresource == subresource {
-			entries[i].Time = new(metav1.NewTime(time.Now().Add(-ago)))
-		}
-	}
+	i := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" })
+	then := metav1.NewTime(time.Now().Add(-ago).Truncate(time.Second))
+	entries[i].Time = &then
 	o.SetManagedFields(entries)
+	// The server drops a write that changes these times alone.
+	o.SetAnnotations(map[string]string{"backdated": time.Now().String()})
 	require.NoError(w, w.box.Client.Update(w.Context(), o))
+	require.True(w, slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Time.Equal(&then) }))
 }
 
 // keys returns the key of every release, by "namespace/name", but for canaries.

@@ -58,7 +58,7 @@ func (p *plan) member(name string) *member {
 
 // plan decides what each shard should be, refuses what would be unsafe, and has
 // the API server try every change. Only the state in memory is changed.
-func (r *run) plan(ctx context.Context, v *view, first bool) (*plan, error) {
+func (r *run) plan(ctx context.Context, v *view) (*plan, error) {
 	fleet, err := r.sizeFleet(ctx, v)
 	if err != nil {
 		return nil, err
@@ -72,7 +72,7 @@ func (r *run) plan(ctx context.Context, v *view, first bool) (*plan, error) {
 	}
 	r.addDraining(ctx, p)
 
-	pinned, err := r.followParent(ctx, p, first)
+	pinned, err := r.followParent(ctx, p)
 	if err != nil {
 		return nil, err
 	}

@@ -57,9 +57,9 @@ func (r *run) skewed(p *plan) map[*member]watcher {
 // followParent keeps shards from moving to a version that the live parent does
 // not run, since the CRDs come with the parent. It holds back images alone, and
 // returns the parent's version for each controller that it held back.
-func (r *run) followParent(ctx context.Context, p *plan, mayWait bool) (map[string]string, error) {
+func (r *run) followParent(ctx context.Context, p *plan) (map[string]string, error) {
 	skewed := r.skewed(p)
-	if len(skewed) > 0 && mayWait && r.Wait && !r.DryRun && r.ParentWait > 0 {
+	if len(skewed) > 0 && r.Wait && !r.DryRun && r.ParentWait > 0 {
 		r.log.Info("waiting for the live parent to reach the bundle's version")
 		err := poll(ctx, within(ctx, r.ParentWait), func() (done bool, err error) {
 			if p.view.deployments, err = r.client.Deployments(ctx, "", concernsFlux); err == nil {

@@ -59,7 +59,7 @@ func TestBundlesFromTheCluster(t *testing.T) {
 	w.patch(w.object("Kustomization", "gitops/flux", ""), `{"spec":{"path":"./clusters/prod","sourceRef":{"kind":"GitRepository","name":"fleet"},
 		"images":[{"name":"registry.example/fluxcd/helm-controller","newTag":"v9.9.9"}],
 		"postBuild":{"substitute":{"class":"gold"}},
-		"patches":[{"target":{"kind":"Deployment"},"patch":"[{op: add, path: /spec/template/spec/priorityClassName, value: '${class}'}]"}]}}`)
+		"patches":[{"target":{"kind":"Deployment"},"patch":"- {op: add, path: /spec/template/spec/priorityClassName, value: '${class}'}"}]}}`)
 	followed := renders("Kustomization/gitops/flux")
 	assert.Contains(t, followed, "helm-controller:v9.9.9")
 	assert.Contains(t, followed, "priorityClassName: gold")

@@ -48,7 +48,7 @@ func TestAHealthyFleetRaisesNoAlarmAndStatusWritesNothing(t *testing.T) {
 	w.release("apps/system", "")
 	idle := w.object("GitRepository", "apps/repo", "")
 	w.report(idle, ready)
-	w.backdate(idle, "status", 8*day) // idle sources have no heartbeat
+	w.backdate(idle, 8*day) // idle sources have no heartbeat
 	w.patch(w.object("HelmRepository", "apps/static", "nowhere"), `{"spec":{"type":"oci"}}`)
 	w.writes = nil
 
@@ -122,7 +122,7 @@ func TestAReadyShardThatNeverAnswers(t *testing.T) {
 	w.report(release, inFlight)
 	assert.Equal(t, health.Busy, w.status(shortPing).Shards[0].Verdict, "its current pod has work in flight")
 
-	w.backdate(release, "status", 2*time.Hour)
+	w.backdate(release, 2*time.Hour)
 	onlyProblem(t, w.status(shortPing), health.Silent, "web")
 
 	time.AfterFunc(1200*time.Millisecond, func() { w.report(release, ready) })
@@ -132,7 +132,7 @@ func TestAReadyShardThatNeverAnswers(t *testing.T) {
 func TestAnOldHeartbeatIsFrozen(t *testing.T) {
 	w := newWorld(t)
 	w.apply(one)
-	w.backdate(w.release("apps/old", "shard0"), "status", 8*day)
+	w.backdate(w.release("apps/old", "shard0"), 8*day)
 	w.report(w.release("apps/installing", "shard0"), inFlight)
 
 	status := w.status(0)
@@ -166,12 +166,12 @@ func TestBlockedAndBusyObjectsRaiseNoAlarm(t *testing.T) {
 		o := w.object("HelmRelease", "apps/"+name, "shard0")
 		w.patch(o, fmt.Sprintf(`{"spec":{"suspend":%t}}`, name == "suspended"))
 		w.report(o, conditions)
-		w.backdate(o, "status", 8*day)
+		w.backdate(o, 8*day)
 	}
 	long := w.object("HelmRelease", "apps/long-install", "shard0")
 	w.patch(long, `{"spec":{"interval":"1m","install":{"timeout":"1h"}}}`)
 	w.report(long, inFlight)
-	w.backdate(long, "status", 50*time.Minute)
+	w.backdate(long, 50*time.Minute)
 
 	status := w.status(0)
 	assert.Empty(t, status.Problems)

@@ -86,7 +86,7 @@ func (s *Sandbox) StartNode(ctx context.Context) (*Node, func(), error) {
 		if _, missing := s.Client.RESTMapper().RESTMapping(controller.Kinds[0].GroupKind); err == nil && missing == nil {
 			err = follow(canaries, func(event watch.Event) {
 				if canary, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Deleted {
-					n.answer(ctx, canary)
+					n.answer(ctx, controller, canary)
 				}
 			}, client.HasLabels{owner.ShardLabel})
 		}
@@ -174,7 +174,7 @@ func (n *Node) run(ctx context.Context, key client.ObjectKey, d *appsv1.Deployme
 			canary := &unstructured.Unstructured{}
 			canary.SetGroupVersionKind(canaryKind(controller))
 			if n.client.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: companion.CanaryName(d.Name)}, canary) == nil {
-				n.answer(ctx, canary)
+				n.answer(ctx, controller, canary)
 			}
 		}
 	}
@@ -216,11 +216,13 @@ func setPodStatus(pod *corev1.Pod, fault Fault) {
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{c}
 }
 
-func (n *Node) answer(ctx context.Context, canary *unstructured.Unstructured) {
+func (n *Node) answer(ctx context.Context, controller flux.Controller, canary *unstructured.Unstructured) {
 	for _, r := range n.pods {
-		controller, _ := companion.Controller(r.deployment)
-		if r.fault == None && controller.Name != "" && canaryKind(controller).Kind == canary.GetKind() &&
-			companion.Watch(r.deployment).Matches(canary.GetNamespace(), canary.GetLabels()) {
+		container := flux.Container(&r.pod.Spec, controller.Name)
+		if r.fault != None || container == nil {
+			continue
+		}
+		if watch, err := flux.WatchOf(container, r.pod.Namespace); err == nil && watch.Matches(canary.GetNamespace(), canary.GetLabels()) {
 			_ = standin.Answer(ctx, n.client, controller, canary)
 		}
 	}

@@ -1,0 +1,90 @@
+package state_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+)
+
+func format1(t *testing.T) *corev1.ConfigMap {
+	t.Helper()
+	stored := &corev1.ConfigMap{}
+	require.NoError(t, yaml.UnmarshalStrict([]byte(fixture.Text(t, "testdata/state/format-1.yaml")), stored))
+	return stored
+}
+
+func TestFormat1OpensWhole(t *testing.T) {
+	s, err := state.Decode(format1(t))
+	require.NoError(t, err)
+	then := time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC)
+
+	assert.Len(t, s.Inventory, 8)
+	for id := range s.Inventory {
+		assert.NotEmpty(t, s.Settled[id.String()], id)
+	}
+	assert.Equal(t, 2, s.Count)
+	assert.Equal(t, state.Intake{Keys: []string{"tenants"}, Holder: "helm-controller-shard0"}, s.Intake)
+	assert.Equal(t, map[string]state.Move{"tenant-a": {Key: "shard1", At: then}}, s.Rebalanced)
+	assert.Equal(t, s.Intake.Holder, s.Hold.Shard)
+	assert.Equal(t, then, s.Hold.Since)
+	assert.Contains(t, s.Hold.Cause, "OOMKilled")
+	assert.NotEmpty(t, s.Hold.Revision)
+
+	require.Len(t, s.Shards, 3)
+	for name, shard := range s.Shards {
+		assert.Equal(t, name, shard.Good.Name)
+		assert.NotNil(t, shard.Good.Spec.Template.Spec.Containers[0].StartupProbe)
+		assert.Contains(t, shard.Deny, "HTTPS_PROXY")
+	}
+	assert.True(t, s.Shards["helm-controller-shard0"].New)
+	assert.Equal(t, 1, s.Shards["helm-controller-shard1"].Repairs)
+	assert.Equal(t, s.Shards["helm-controller-shard1"].Good, s.Shards["helm-controller-shard1"].Fallback)
+	assert.True(t, s.Shards["helm-controller-shard2"].Draining)
+}
+
+func TestAStateSurvivesBeingStored(t *testing.T) {
+	opened, err := state.Decode(format1(t))
+	require.NoError(t, err)
+	for _, s := range []*state.State{opened, state.New()} {
+		var first, second corev1.ConfigMap
+		require.NoError(t, s.Encode(&first))
+		again, err := state.Decode(&first)
+		require.NoError(t, err)
+		assert.Equal(t, s, again)
+		require.NoError(t, again.Encode(&second))
+		assert.Equal(t, first, second, "equal states give equal bytes, so a no-op writes nothing")
+	}
+}
+
+func TestADamagedStateIsRefusedWithTheWayToRecover(t *testing.T) {
+	set := func(key, value string) func(*corev1.ConfigMap) {
+		return func(stored *corev1.ConfigMap) { stored.Data[key] = value }
+	}
+	for cause, damage := range map[string]func(*corev1.ConfigMap){
+		"has format 2":               set("format", "2"),
+		`its format is ""`:           func(stored *corev1.ConfigMap) { stored.Data = nil },
+		"inventory: unexpected end":  set("inventory", `{"entries":[`),
+		"it has no entries field":    set("inventory", `{}`),
+		"inventory: unable to parse": set("inventory", `{"entries":[{"id":"shard0"}]}`),
+		"state: a field is null":     set("state", `{"shards":null}`),
+		"a has no record":            set("state", `{"shards":{"a":null}}`),
+		"specs.json.gz: EOF":         func(stored *corev1.ConfigMap) { stored.BinaryData = nil },
+		"gzip: invalid checksum": func(stored *corev1.ConfigMap) {
+			packed := stored.BinaryData["specs.json.gz"]
+			packed[len(packed)-5]++
+		},
+	} {
+		stored := format1(t)
+		damage(stored)
+		_, err := state.Decode(stored)
+		assert.ErrorContains(t, err, cause)
+		assert.ErrorContains(t, err, "kubectl -n flux-system delete configmap "+stored.Name)
+	}
+}
