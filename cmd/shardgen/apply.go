@@ -48,10 +48,13 @@ func (a *app) applyCommand() *cobra.Command {
 		}
 		place := cmp.Or(run.Result, &reconcile.Result{Namespace: options.InCluster.Namespace})
 		// The check has time of its own, since the apply may have used all of its.
+		// The Job's deadline allows for that much on top of --timeout.
 		if *check && ctx.Err() == nil {
 			if options.DryRun {
 				options.PingTimeout = 0
 			}
+			ctx, cancel := withTimeout(ctx, readTimeout)
+			defer cancel()
 			run.Check, run.CheckErr = a.status(ctx, place.Namespace, place.Policy, options.PingTimeout)
 		}
 		if !options.DryRun {

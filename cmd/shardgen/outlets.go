@@ -52,7 +52,7 @@ func (a *app) tell(ctx context.Context, o outlets, run report.Run, place *reconc
 	if run.Check != nil {
 		name = run.Check.Policy
 	}
-	a.publish(ctx, o, report.Metrics{Run: run, Namespace: place.Namespace, Policy: cmp.Or(name, "default")})
+	a.publish(ctx, o, report.Metrics{Run: run, Namespace: place.Namespace, Policy: name})
 	a.outlet(ctx, "Kubernetes Events", a.cluster != nil, func(ctx context.Context) error {
 		return a.cluster.RecordEvents(ctx, place.Namespace, run.Result, run.Check)
 	})
@@ -64,7 +64,13 @@ func (a *app) tell(ctx context.Context, o outlets, run report.Run, place *reconc
 func (a *app) publish(ctx context.Context, o outlets, metrics report.Metrics) {
 	metrics.Now = time.Now()
 	a.outlet(ctx, "the metrics file", o.metricsFile != "", func(context.Context) error { return metrics.WriteFile(o.metricsFile) })
-	a.outlet(ctx, "the Pushgateway's metrics", o.pushgateway != "", func(ctx context.Context) error { return metrics.Push(ctx, httpClient(), o.pushgateway) })
+	a.outlet(ctx, "the Pushgateway's metrics", o.pushgateway != "", func(ctx context.Context) error {
+		// Under a guessed name, no later run would replace them.
+		if metrics.Policy == "" {
+			return errors.New("the run did not get as far as the policy's name")
+		}
+		return metrics.Push(ctx, httpClient(), o.pushgateway)
+	})
 }
 
 func (a *app) notify(ctx context.Context, o outlets, run report.Run, namespace string, in reconcile.InCluster) error {

@@ -138,7 +138,10 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 
 // deadline bounds a command by --timeout or, without one, by fallback.
 func (a *app) deadline(ctx context.Context, fallback time.Duration) (context.Context, context.CancelFunc) {
-	timeout := cmp.Or(a.timeout, fallback)
+	return withTimeout(ctx, cmp.Or(a.timeout, fallback))
+}
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the timeout of %s has passed", timeout))
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -38,7 +37,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err == nil {
 			where.name = status.Policy
 		}
-		a.publish(ctx, outlets, report.Metrics{Run: report.Run{Check: status, CheckErr: err}, Namespace: where.namespace, Policy: cmp.Or(where.name, "default")})
+		a.publish(ctx, outlets, report.Metrics{Run: report.Run{Check: status, CheckErr: err}, Namespace: where.namespace, Policy: where.name})
 		if err != nil {
 			return err
 		}
