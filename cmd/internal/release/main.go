@@ -25,8 +25,11 @@ func main() {
 	flag.StringVar(&r.version, "version", "dev", "the version to stamp")
 	flag.StringVar(&r.image, "image", "", "the image's name and tag")
 	flag.StringVar(&r.dir, "dir", "dist", "the folder to write to")
+	binary := flag.String("binary", "", "a static program to pack in place of shardgen")
 	flag.Parse()
-	r.compile = r.goBuild
+	if r.compile = r.goBuild; *binary != "" {
+		r.compile = func(platform) ([]byte, error) { return os.ReadFile(*binary) }
+	}
 
 	log.SetFlags(0)
 	err := os.MkdirAll(r.dir, 0o755)

@@ -1,0 +1,120 @@
+package process
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+)
+
+const (
+	placing    = `placement: {namespaceSelector: "kubernetes.io/metadata.name=default", intake: tenants}`
+	newRelease = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: web, labels: {" + keyLabel + ": tenants}}"
+)
+
+// install writes an overlay for a Flux in the namespace gitops, and applies it as it is.
+func install(t *testing.T, spec ...string) (dir string) {
+	t.Helper()
+	reset(t)
+	manifests := strings.ReplaceAll(fixture.Text(t, "testdata/bundles/aio.yaml"), namespace, "gitops")
+	must(t, box.Kubectl, "-n", namespace, "delete", "deployment/flux")
+	must(t, box.Kubectl, "delete", "clusterrolebinding/shardgen-placement", "--ignore-not-found")
+	require.NoError(t, box.Install(t.Context(), []byte(manifests)))
+	dir = filepath.Join(t.TempDir(), "overlay")
+	must(t, shardgen, "init", dir, "--image=registry.example/shardgen:v1", "--bundle", file(t, "flux.yaml", manifests), "--policy", file(t, "policy.yaml", fixture.PolicyText(spec...)))
+	must(t, box.Kubectl, "apply", "--server-side", "-k", dir)
+	return dir
+}
+
+func installed[T client.Object](t *testing.T, name string, into T) T {
+	t.Helper()
+	require.NoError(t, box.Client.Get(t.Context(), client.ObjectKey{Namespace: "gitops", Name: name}, into))
+	return into
+}
+
+// asTheJob returns the arguments that apply an overlay's inputs with the Job's own rights.
+func asTheJob(t *testing.T, dir string) []string {
+	t.Helper()
+	config, err := clientcmd.LoadFromFile(box.Kubeconfig)
+	require.NoError(t, err)
+	token := strings.TrimSpace(must(t, box.Kubectl, "-n", "gitops", "create", "token", "shardgen"))
+	for user := range config.AuthInfos {
+		config.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: token}
+	}
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, clientcmd.WriteToFile(*config, kubeconfig))
+	return []string{"apply", "--check", "--kubeconfig", kubeconfig, "--bundle", filepath.Join(dir, "bundle.yaml"), "--policy", filepath.Join(dir, "policy.yaml")}
+}
+
+func TestThePodsAreRestrictedAndAlike(t *testing.T) {
+	install(t, two)
+	periodic := installed(t, "shardgen", &batchv1.CronJob{}).Spec.JobTemplate.Spec.Template.Spec
+	upgrade := installed(t, "shardgen-upgrade", &batchv1.Job{}).Spec.Template.Spec
+	assert.Contains(t, periodic.Containers[0].Args, "--check")
+	assert.NotContains(t, upgrade.Containers[0].Args, "--check")
+	upgrade.Containers[0].Args = periodic.Containers[0].Args
+	assert.Equal(t, periodic, upgrade)
+
+	strict := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "strict-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
+	require.NoError(t, box.Client.Create(t.Context(), strict))
+	admit := func() error {
+		return box.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: strict.Name, Name: "run"}, Spec: periodic}, client.DryRunAll)
+	}
+	assert.NoError(t, admit())
+	periodic.SecurityContext = nil
+	assert.ErrorContains(t, admit(), "violates PodSecurity")
+}
+
+func TestTheTimeoutsNest(t *testing.T) {
+	dir := install(t, two)
+	must(t, shardgen, asTheJob(t, dir)...)
+	job := installed(t, "shardgen-upgrade", &batchv1.Job{})
+	settings := installed(t, job.Spec.Template.Spec.Containers[0].EnvFrom[0].ConfigMapRef.Name, &corev1.ConfigMap{})
+	run, err := time.ParseDuration(settings.Data["SHARDGEN_TIMEOUT"])
+	require.NoError(t, err)
+	var delivery kustomizev1.Kustomization
+	require.NoError(t, yaml.UnmarshalStrict([]byte(read(t, filepath.Join(dir, "flux-kustomization.yaml"))), &delivery))
+
+	rollout := time.Duration(*installed(t, shard0, &appsv1.Deployment{}).Spec.ProgressDeadlineSeconds) * time.Second
+	assert.IsIncreasing(t, []time.Duration{rollout, run, time.Duration(*job.Spec.ActiveDeadlineSeconds) * time.Second, delivery.GetTimeout()})
+	assert.Equal(t, job.Namespace+"/"+job.Name, delivery.Spec.HealthChecks[0].Namespace+"/"+delivery.Spec.HealthChecks[0].Name)
+}
+
+func TestOnlyThePlacementComponentGrantsTheRightToMoveReleases(t *testing.T) {
+	dir := install(t, two)
+	must(t, box.Kubectl, "create", "-f", file(t, "release.yaml", newRelease))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "policy.yaml"), []byte(fixture.PolicyText(two, "placement: {namespaces: [default], intake: tenants}")), 0o600))
+	out, code := run(t, shardgen, asTheJob(t, dir)...)
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "components/placement")
+}
+
+func TestTheShippedRightsCoverCreatingPlacingAndPruning(t *testing.T) {
+	dir := install(t, two, placing, "controllers: [{name: helm-controller}, {name: source-controller}]")
+	must(t, box.Kubectl, "create", "-f", file(t, "release.yaml", newRelease))
+	out := must(t, shardgen, asTheJob(t, dir)...)
+	assert.Contains(t, out, "moved default")
+	assert.NotContains(t, out, "forbidden")
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "policy.yaml"), []byte(fixture.PolicyText("shards: {count: 1}")), 0o600))
+	assert.Contains(t, must(t, shardgen, asTheJob(t, dir)...), "source-controller-shard1 deleted")
+	for _, right := range [][]string{{"get", "secrets", "-n", "gitops"}, {"create", "deployments", "-n", "default"}} {
+		_, code := run(t, box.Kubectl, append([]string{"auth", "can-i", "--as=system:serviceaccount:gitops:shardgen"}, right...)...)
+		assert.Equal(t, 1, code, right)
+	}
+}

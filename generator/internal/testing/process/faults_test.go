@@ -1,0 +1,62 @@
+package process
+
+import (
+	"fmt"
+	"net"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func TestAnUnreachableServerFailsWithinTheTimeout(t *testing.T) {
+	stalling, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer stalling.Close()
+
+	for _, address := range []string{"http://" + stalling.Addr().String(), unusedURL()} {
+		kubeconfig := file(t, "kubeconfig", fmt.Sprintf(`current-context: c
+contexts: [{name: c, context: {cluster: c}}]
+clusters: [{name: c, cluster: {server: %q}}]`, address))
+		for _, args := range [][]string{applying(t, two), append([]string{"diff"}, applying(t, two)[1:]...), {"status"}, {"uninstall"}} {
+			start := time.Now()
+			out, code := run(t, shardgen, append(args, "--kubeconfig", kubeconfig, "--timeout=500ms")...)
+			assert.Equal(t, 1, code, out)
+			assert.Contains(t, out, "cannot reach the API server at "+address)
+			assert.Less(t, time.Since(start), 10*time.Second, "far below any timeout but the one given")
+		}
+	}
+}
+
+func TestSignals(t *testing.T) {
+	holder := func(t *testing.T) *string {
+		var lease coordinationv1.Lease
+		require.NoError(t, box.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "shardgen-default"}, &lease))
+		return lease.Spec.HolderIdentity
+	}
+	// interrupt signals a run that waits at a gate.
+	interrupt := func(t *testing.T, signal syscall.Signal) int {
+		node := reset(t)
+		cmd := command(shardgen, append(applying(t, two), "--settle=1m")...)
+		require.NoError(t, cmd.Start())
+		assert.Eventually(t, func() bool { return node.Starts(shard0) > 0 }, time.Minute, 10*time.Millisecond)
+		assert.NotNil(t, holder(t))
+		require.NoError(t, cmd.Process.Signal(signal))
+		require.Error(t, cmd.Wait())
+		return cmd.ProcessState.ExitCode()
+	}
+
+	t.Run("SIGTERM releases the Lease", func(t *testing.T) {
+		assert.Equal(t, 1, interrupt(t, syscall.SIGTERM))
+		assert.Nil(t, holder(t))
+	})
+	t.Run("a killed run's Lease expires", func(t *testing.T) {
+		interrupt(t, syscall.SIGKILL)
+		assert.NotNil(t, holder(t))
+		assert.Contains(t, must(t, shardgen, applying(t, two)...), "waiting for the Lease")
+	})
+}
