@@ -24,7 +24,7 @@ type Shard struct {
 	Key string
 	// Ready: it may be given tenants.
 	Ready bool
-	// Evacuate: its tenants should leave, unless they are pinned.
+	// Evacuate: its tenants should leave, unless they are pinned. It overrules Ready.
 	Evacuate bool
 	// Fixed is the load that it has from releases that cannot be moved.
 	Fixed int
@@ -63,6 +63,7 @@ const (
 func Plan(tenants []Tenant, shards []Shard, rebalance Rebalance) []Assignment {
 	p := planner{}
 	for _, s := range shards {
+		s.Ready = s.Ready && !s.Evacuate
 		p.bins = append(p.bins, &bin{Shard: s, load: s.Fixed})
 	}
 	for _, t := range tenants {
@@ -125,10 +126,11 @@ func (p *planner) settle(it *item) {
 	var home *bin
 	for _, b := range p.bins {
 		switch {
-		case b.Key == it.Pin && b.Ready:
+		// Releases on their pin stay there even while it is down.
+		case b.Key == it.Pin && (b.Ready || it.Releases[b.Key] > 0):
 			it.put(b, Pinned)
 			return
-		case b.Evacuate && b.Key != it.Pin, home != nil && home.Key == it.Heading:
+		case b.Evacuate, home != nil && home.Key == it.Heading:
 		case b.Key == it.Heading && b.Ready, it.Releases[b.Key] > 0 && (home == nil || it.Releases[b.Key] > it.Releases[home.Key]):
 			home = b
 		}

@@ -11,18 +11,20 @@ func (p *planner) rebalance(limits Rebalance) {
 	for _, b := range ready {
 		total += b.load
 	}
+	// No gap can pass the whole load, and a larger threshold could overflow.
+	threshold := min(limits.Threshold, 100*len(ready))
 	for budget := limits.Budget; ; {
-		slices.SortStableFunc(ready, func(a, b *bin) int { return b.load - a.load })
 		to := p.lightest()
-		var chosen *item
-		for _, from := range ready {
-			if (from.load-to.load)*100*len(ready) <= limits.Threshold*total {
-				break
-			}
-			if chosen = p.bestMove(from, to, total/len(ready), budget > 0); chosen != nil {
-				break
+		var donors []*bin
+		for _, b := range ready {
+			if (b.load-to.load)*100*len(ready) > threshold*total {
+				donors = append(donors, b)
 			}
 		}
+		if len(donors) == 0 {
+			return
+		}
+		chosen := p.bestMove(donors, to, total/len(ready), budget > 0)
 		switch {
 		case chosen == nil:
 			return
@@ -36,20 +38,22 @@ func (p *planner) rebalance(limits Rebalance) {
 }
 
 // bestMove picks the heaviest tenant that takes neither shard past the mean or,
-// failing that, the lightest that narrows their gap. Not overshooting is what
+// if no donor has one, the lightest that narrows a gap. Not overshooting is what
 // keeps the moves close to the fewest possible.
-func (p *planner) bestMove(from, to *bin, mean int, budgetLeft bool) *item {
-	room := min(from.load-mean, mean-to.load)
+func (p *planner) bestMove(donors []*bin, to *bin, mean int, budgetLeft bool) *item {
 	var lightest *item
 	for _, it := range p.items {
-		movable := it.bin == from && it.Pin == "" && it.Heading == "" && (budgetLeft || it.reason != Gathered)
+		from := it.bin
+		movable := it.Pin == "" && it.Heading == "" && (budgetLeft || it.reason != Gathered) && slices.Contains(donors, from)
 		if !movable || it.weight == 0 || it.weight >= from.load-to.load {
 			continue
 		}
-		if it.weight <= room {
+		if it.weight <= min(from.load-mean, mean-to.load) {
 			return it
 		}
-		lightest = it
+		if lightest == nil || it.weight < lightest.weight || from.load > lightest.bin.load {
+			lightest = it
+		}
 	}
 	return lightest
 }

@@ -1,0 +1,218 @@
+package placement_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/flux-shardgen/shardgen/generator/placement"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+)
+
+// check tries the same cases on every run, unless RAPID_SEED asks for others.
+func check(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		require.NoError(t, flag.Set("rapid.seed", "1"))
+	}
+	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
+	// A plan takes microseconds, and the cases that matter are rare.
+	if flag.Lookup("rapid.checks").Value.String() == "100" {
+		require.NoError(t, flag.Set("rapid.checks", "1000"))
+	}
+	rapid.Check(t, property)
+}
+
+func weight(t tenant) (total int) {
+	for _, n := range t.Releases {
+		total += n
+	}
+	return total
+}
+
+// carryOut returns the tenants as a plan leaves them.
+func carryOut(tenants []tenant, plan []assignment) []tenant {
+	after := slices.Clone(tenants)
+	for _, a := range plan {
+		t := &after[slices.IndexFunc(after, func(t tenant) bool { return t.Name == a.Tenant })]
+		t.Releases = on{a.Key: weight(*t)}
+	}
+	return after
+}
+
+func loads(tenants []tenant) on {
+	all := on{}
+	for _, t := range tenants {
+		for key, n := range t.Releases {
+			all[key] += n
+		}
+	}
+	return all
+}
+
+type fleet struct {
+	tenants []tenant
+	shards  []shard
+	limits  placement.Rebalance
+}
+
+func (f fleet) plan() []assignment { return placement.Plan(f.tenants, f.shards, f.limits) }
+
+func (f fleet) shard(key string) (s shard) {
+	if i := slices.IndexFunc(f.shards, func(s shard) bool { return s.Key == key }); i >= 0 {
+		s = f.shards[i]
+	}
+	return s
+}
+
+// drawFleet returns tenants that are new, split, draining, pinned and in mid-move.
+func drawFleet(t *rapid.T, outages bool) fleet {
+	f := fleet{limits: placement.Rebalance{Threshold: rapid.IntRange(0, 100).Draw(t, "threshold"), Budget: rapid.IntRange(0, 8).Draw(t, "budget")}}
+	keys := policy.NumberedKeys(rapid.IntRange(1, 6).Draw(t, "shards"))
+	for _, key := range keys {
+		s := shard{Key: key, Ready: !outages || rapid.IntRange(0, 3).Draw(t, "health") < 3, Fixed: rapid.IntRange(0, 30).Draw(t, "fixed")}
+		s.Evacuate = !s.Ready && rapid.Bool().Draw(t, "evacuate")
+		f.shards = append(f.shards, s)
+	}
+	seldom := rapid.SampledFrom(append(make([]string, 4*len(keys)), keys...))
+	releases := rapid.MapOfN(rapid.SampledFrom(slices.Concat(keys, []string{intake, "gone"})), rapid.IntRange(1, 30), 1, 3)
+	for i := range rapid.IntRange(0, 30).Draw(t, "tenants") {
+		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Releases: releases.Draw(t, "releases"), Pin: seldom.Draw(t, "pin"), Heading: seldom.Draw(t, "heading")})
+	}
+	return f
+}
+
+func TestAPlanLeavesEveryTenantWholeOnAShardThatStays(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, false)
+		for _, after := range carryOut(f.tenants, f.plan()) {
+			require.Len(t, after.Releases, 1, after.Name)
+			for key := range after.Releases {
+				assert.True(t, f.shard(key).Ready, "%s is on %s", after.Name, key)
+			}
+		}
+	})
+}
+
+func TestAPlanNamesATenantOnceAndOnlyToMoveItToAReadyShard(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, true)
+		planned := map[string]bool{}
+		for _, a := range f.plan() {
+			assert.False(t, planned[a.Tenant])
+			assert.True(t, f.shard(a.Key).Ready)
+			assert.NotEqual(t, f.tenants, carryOut(f.tenants, []assignment{a}))
+			planned[a.Tenant] = true
+		}
+	})
+}
+
+func TestPinsHold(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, true)
+		for i, after := range carryOut(f.tenants, f.plan()) {
+			if before := f.tenants[i]; f.shard(before.Pin).Ready {
+				assert.Equal(t, on{before.Pin: weight(before)}, after.Releases)
+			} else {
+				assert.GreaterOrEqual(t, after.Releases[before.Pin], before.Releases[before.Pin], "%s left its pin", before.Name)
+			}
+		}
+	})
+}
+
+func TestAnEvacuatedShardKeepsOnlyWhatHasNowhereToGo(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, true)
+		f.shards[0] = shard{Key: f.shards[0].Key, Ready: true}
+		for i := range f.shards {
+			f.shards[i].Evacuate = !f.shards[i].Ready
+		}
+		for _, after := range carryOut(f.tenants, f.plan()) {
+			for key := range after.Releases {
+				assert.True(t, f.shard(key).Ready || f.shard(after.Pin).Evacuate, "%s is on %s", after.Name, key)
+			}
+		}
+	})
+}
+
+func TestASecondRunMovesNothing(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, true)
+		f.limits.Budget = rapid.SampledFrom([]int{0, unbounded.Budget}).Draw(t, "budget")
+		f.tenants = carryOut(f.tenants, f.plan())
+		assert.Empty(t, f.plan())
+	})
+}
+
+func TestRunsWithinABudgetComeToRest(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, true)
+		for range 3*len(f.tenants) + 1 {
+			plan := f.plan()
+			rebalanced := slices.DeleteFunc(slices.Clone(plan), func(a assignment) bool { return a.Reason != placement.Rebalanced })
+			require.LessOrEqual(t, len(rebalanced), f.limits.Budget)
+			if len(plan) == 0 {
+				return
+			}
+			f.tenants = carryOut(f.tenants, plan)
+		}
+		assert.Empty(t, f.plan())
+	})
+}
+
+func TestAPlanDependsOnNoOrderAndChangesNoInput(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f := drawFleet(t, true)
+		before := fmt.Sprint(f)
+		plan := f.plan()
+		assert.Equal(t, before, fmt.Sprint(f))
+
+		f.tenants = rapid.Permutation(f.tenants).Draw(t, "order")
+		assert.Equal(t, plan, f.plan())
+	})
+}
+
+// drawPlaced returns a fleet that has come to rest, and its heaviest tenant's weight.
+func drawPlaced(t *rapid.T) (f fleet, heaviest int) {
+	f = fleet{shards: ready(policy.NumberedKeys(rapid.IntRange(1, 8).Draw(t, "shards"))...), limits: unbounded}
+	weights := rapid.SliceOfN(rapid.IntRange(1, 20), 20, 120).Draw(t, "weights")
+	for i, n := range weights {
+		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Releases: on{intake: n}})
+	}
+	f.tenants = carryOut(f.tenants, f.plan())
+	return f, slices.Max(weights)
+}
+
+func TestFirstPlacementIsEvenToWithinATenant(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f, heaviest := drawPlaced(t)
+		all := slices.Collect(maps.Values(loads(f.tenants)))
+
+		assert.Len(t, all, len(f.shards))
+		assert.LessOrEqual(t, slices.Max(all)-slices.Min(all), heaviest)
+	})
+}
+
+func TestAddingAShardMovesLittleMoreThanItsFairShare(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		f, heaviest := drawPlaced(t)
+		f.shards = append(f.shards, shard{Key: "new", Ready: true})
+		after := carryOut(f.tenants, f.plan())
+
+		total, moved := 0, 0
+		for i, before := range f.tenants {
+			if total += weight(before); !maps.Equal(before.Releases, after[i].Releases) {
+				moved += weight(before)
+			}
+		}
+		fair := total / len(f.shards)
+		assert.LessOrEqual(t, moved, fair+fair/10+heaviest)
+		assert.GreaterOrEqual(t, loads(after)["new"], fair-max(fair*f.limits.Threshold/100+1, heaviest))
+	})
+}
