@@ -41,7 +41,18 @@ type judgement struct {
 }
 
 // orphanage is a group of objects that no controller watches.
-type orphanage struct{ controller, kind, key string }
+type orphanage struct {
+	controller, kind, key string
+	// labelled tells an empty key, which even the parent leaves alone, from none.
+	labelled bool
+}
+
+func (o orphanage) subject(keyLabel string) string {
+	if !o.labelled {
+		return o.kind + " with no key"
+	}
+	return fmt.Sprintf("%s with %s=%s", o.kind, keyLabel, o.key)
+}
 
 // NewAssessment starts to judge a cluster that runs the given controllers.
 func NewAssessment(controllers []Controller, keyLabel string, now time.Time) *Assessment {
@@ -50,7 +61,7 @@ func NewAssessment(controllers []Controller, keyLabel string, now time.Time) *As
 		// One that has just started still has every object in its queue.
 		a.tallies = append(a.tallies, &tally{Controller: c, hasWork: c.RollingOut || now.Sub(c.Started) < pickUp})
 	}
-	a.report = Report{Shards: []Row{}, Others: []Row{}, Problems: []Problem{}, Objects: map[Verdict]int{}}
+	a.report = Report{Shards: []Row{}, Others: []Row{}, Problems: []Problem{}, Objects: map[Verdict]int{Healthy: 0}}
 	return a
 }
 
@@ -69,7 +80,8 @@ func (a *Assessment) Add(o Object) {
 		finding.Reason = "Suspended"
 		a.file(Blocked, finding)
 	case t == nil:
-		home := orphanage{o.Controller, o.Kind, o.Labels[a.keyLabel]}
+		key, labelled := o.Labels[a.keyLabel]
+		home := orphanage{o.Controller, o.Kind, key, labelled}
 		a.orphans[home] = append(a.orphans[home], finding)
 	default:
 		if !t.Ready || !t.Unanswered.IsZero() {
@@ -128,28 +140,35 @@ func (a *Assessment) Report() *Report {
 			a.report.Others = append(a.report.Others, row)
 		}
 	}
-	for _, home := range slices.SortedFunc(maps.Keys(a.orphans), func(a, b orphanage) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.key, b.key))
+	for _, home := range slices.SortedFunc(maps.Keys(a.orphans), func(x, y orphanage) int {
+		return cmp.Compare(x.subject(a.keyLabel), y.subject(a.keyLabel))
 	}) {
 		a.reportOrphans(home)
 	}
+	maps.DeleteFunc(a.report.Objects, func(v Verdict, n int) bool { return n == 0 && v != Healthy })
 	a.report.Balance = balance(a.report.Shards)
 	return &a.report
 }
 
 func (a *Assessment) conclude(t *tally) Verdict {
-	kubectl := fmt.Sprintf("kubectl -n %s %%s deployment/%s", t.Namespace, t.Deployment)
+	kubectl := func(verb string) string {
+		return fmt.Sprintf("kubectl -n %s %s deployment/%s", t.Namespace, verb, t.Deployment)
+	}
+	logs := kubectl("logs")
+	if t.Key == "" {
+		logs += " --all-containers" // an all-in-one parent's first container is another controller
+	}
 	switch {
 	case !t.Ready && !t.RollingOut:
 		// A controller of someone else's that has no work may be down on purpose.
 		if t.Key != "" || len(t.stranded) > 0 {
 			a.report.Objects[Unserved] += len(t.stranded)
-			a.alarm(t, Down, "has no ready pod: "+cmp.Or(t.Cause, "the cause is unknown"), fmt.Sprintf(kubectl, "describe"), t.stranded)
+			a.alarm(t, Down, "has no ready pod: "+cmp.Or(t.Cause, "the cause is unknown"), kubectl("describe"), t.stranded)
 		}
 		return Down
 	case !t.Unanswered.IsZero() && !t.showsWork && !t.RollingOut:
 		a.report.Objects[Frozen] += len(t.stranded)
-		a.alarm(t, Silent, "is Ready, but did not answer its canary and shows no other work", fmt.Sprintf(kubectl, "logs")+", and check its RBAC and leader election", t.stranded)
+		a.alarm(t, Silent, "is Ready, but did not answer its canary and shows no other work", logs+", and check its RBAC and leader election", t.stranded)
 		return Silent
 	}
 
@@ -168,7 +187,7 @@ func (a *Assessment) conclude(t *tally) Verdict {
 	switch {
 	case len(frozen) > 0:
 		a.report.Objects[Frozen] += len(frozen)
-		a.alarm(t, Frozen, "is running, but has stopped reconciling these objects", fmt.Sprintf(kubectl, "logs")+"; if it is stuck, "+fmt.Sprintf(kubectl, "rollout restart"), frozen)
+		a.alarm(t, Frozen, "is running, but has stopped reconciling these objects", logs+"; if it is stuck, "+kubectl("rollout restart"), frozen)
 		return Frozen
 	case !t.Ready:
 		return Starting
@@ -193,20 +212,23 @@ func (a *Assessment) reportOrphans(home orphanage) {
 	servedElsewhere := false
 	for _, t := range a.tallies {
 		watched := flux.Watch{Selector: t.Selector}.Keys(a.keyLabel)
-		if t.Name == home.controller {
+		switch {
+		case t.Name != home.controller:
+			servedElsewhere = servedElsewhere || slices.Contains(watched, home.key)
+		case !t.Draining: // one that is on its way out is no advice
 			keys = append(keys, watched...)
-		} else if slices.Contains(watched, home.key) {
-			servedElsewhere = true
 		}
 	}
 	p := Problem{
 		Verdict: Unserved, Objects: a.orphans[home],
-		Subject: fmt.Sprintf("%s with %s=%s", home.kind, a.keyLabel, home.key),
+		Subject: home.subject(a.keyLabel),
 		Cause:   fmt.Sprintf("no %s watches them", home.controller),
 	}
 	switch nearest, _ := suggest.Nearest(home.key, keys); {
+	case !home.labelled:
+		p.NextStep = "check that " + home.controller + " is installed, and its " + flux.SelectorFlag
 	case home.key == "":
-		p.Subject, p.NextStep = home.kind+" with no key", "check that "+home.controller+" is installed, and its "+flux.SelectorFlag
+		p.NextStep = "the label is empty: give it a shard's key, or remove it"
 	case servedElsewhere && !slices.Contains(keys, home.key):
 		p.NextStep = "only other controllers have a shard for this key: remove the label, or add " + home.controller + " to spec.controllers"
 	case nearest == "" || nearest == home.key:

@@ -7,7 +7,7 @@ type Report struct {
 	// Others are parents, and shards that something else made.
 	Others   []Row     `json:"otherControllers"`
 	Problems []Problem `json:"problems"`
-	// Objects counts the objects by verdict.
+	// Objects counts the objects by verdict. But for Healthy, one that none has is left out.
 	Objects map[Verdict]int `json:"objects"`
 	Blocked []Finding       `json:"blocked,omitempty"`
 	Busy    []Finding       `json:"busy,omitempty"`
