@@ -79,7 +79,7 @@ func (p *page) decisionsAsText(title string, decisions []shard.Decision) {
 	if len(decisions) == 0 {
 		return
 	}
-	p.line("%s", flat(title))
+	p.line("%s", title)
 	for _, d := range decisions {
 		what, why := d.Path, d.Reason
 		if d.Value != "" {
@@ -88,7 +88,7 @@ func (p *page) decisionsAsText(title string, decisions []shard.Decision) {
 		if d.Source.File != "" {
 			why += " (" + d.Source.String() + ")"
 		}
-		p.line("  %-7s %s\n          %s", d.Action, flat(what), flat(why))
+		p.line("  %-7s %s\n          %s", d.Action, what, why)
 	}
 	p.line("")
 }

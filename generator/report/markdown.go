@@ -1,10 +1,13 @@
 package report
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 )
@@ -29,20 +32,31 @@ func (p *page) changesAsMarkdown(result *reconcile.Result) {
 			byEffect[effect] = append(byEffect[effect], code(label(c)))
 		}
 	}
+	var blocks []string
+	for _, warning := range result.Warnings {
+		blocks = append(blocks, "- **Warning:** "+prose(warning))
+	}
 	for _, effect := range effects {
-		p.line("- **%s:** %s", effect, strings.Join(byEffect[effect], ", "))
+		blocks = append(blocks, fmt.Sprintf("- **%s:** %s", effect, strings.Join(byEffect[effect], ", ")))
 	}
 	for _, tenant := range byTenant(result.Moves) {
-		p.line("- **Moved:** %s", prose(tenant))
+		blocks = append(blocks, "- **Moved:** "+prose(tenant))
 	}
 	for _, group := range groupHunks(result.Changes) {
-		text := redact.Passwords(strings.Join(group.hunks, "...\n"))
-		if p.Len()+len(text) > maxComment {
+		lines := strings.Split(strings.Join(group.hunks, "...\n"), "\n")
+		for i, line := range lines {
+			lines[i] = flat(line)
+		}
+		text := strings.Join(lines, "\n")
+		fence := strings.Repeat("`", max(3, longestTicks(text)+1))
+		blocks = append(blocks, fmt.Sprintf("\n#### %s\n\n%sdiff\n%s%s", strings.Join(group.objects, ", "), fence, text, fence))
+	}
+	for _, block := range blocks {
+		if block = redact.Passwords(block); p.Len()+len(block) > maxComment {
 			p.line("\nThe rest is too long for a comment; run `shardgen diff` to see it.")
 			return
 		}
-		fence := strings.Repeat("`", max(3, longestTicks(text)+1))
-		p.line("\n#### %s\n\n%sdiff\n%s%s", strings.Join(group.objects, ", "), fence, text, fence)
+		p.line("%s", safe(block))
 	}
 }
 
@@ -82,10 +96,7 @@ func groupHunks(changes []reconcile.Change) []hunkGroup {
 	holders, verbatim := map[string][]string{}, map[string]string{}
 	for _, c := range changes {
 		for _, hunk := range hunkHeader.Split(c.Diff, -1)[1:] {
-			general := hunk
-			if c.Key != "" {
-				general = regexp.MustCompile(`\b`+regexp.QuoteMeta(c.Key)+`\b`).ReplaceAllLiteralString(hunk, "<key>")
-			}
+			general := withoutKey(hunk, c)
 			if holders[general] == nil {
 				order = append(order, general)
 			}
@@ -107,9 +118,21 @@ func groupHunks(changes []reconcile.Change) []hunkGroup {
 	return groups
 }
 
+// withoutKey puts <key> where a shard's key stands as its key. A key such as
+// "prod" or "helm" may also stand in the diff as a plain word.
+func withoutKey(hunk string, c reconcile.Change) string {
+	if c.Key == "" {
+		return hunk
+	}
+	before := []string{regexp.QuoteMeta(strings.TrimSuffix(c.Name, c.Key)), regexp.QuoteMeta(owner.KeyLabel) + `: "?`, flux.SelectorFlag + `=.*[=(]`}
+	return regexp.MustCompile(`(`+strings.Join(before, "|")+`)`+regexp.QuoteMeta(c.Key)+`\b`).ReplaceAllString(hunk, "${1}<key>")
+}
+
 var (
 	ticks  = regexp.MustCompile("`+")
 	markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|~&#!$:]")
+	// GitHub links these even when they are escaped, but not across a zero-width space.
+	autolink = regexp.MustCompile(`(?i)[@#]|\bwww\b`)
 )
 
 func longestTicks(s string) (longest int) {
@@ -138,5 +161,5 @@ func cell(s string) string {
 // prose shows text from the inputs with no markup, link or mention taking effect.
 func prose(s string) string {
 	escaped := markup.ReplaceAllString(flat(redact.Passwords(s)), `\$0`)
-	return strings.ReplaceAll(escaped, "@", "@&#8203;")
+	return autolink.ReplaceAllString(escaped, "$0&#8203;")
 }

@@ -57,8 +57,8 @@ func (m Metrics) WriteFile(path string) error {
 func lastSuccessIn(path string) (float64, bool) {
 	text, _ := os.ReadFile(path) // the first run has none
 	for line := range strings.Lines(string(text)) {
-		if strings.HasPrefix(line, lastSuccess) {
-			seconds, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+		if fields := strings.Fields(line); len(fields) == 2 && strings.HasPrefix(line, lastSuccess) {
+			seconds, err := strconv.ParseFloat(fields[1], 64)
 			return seconds, err == nil
 		}
 	}

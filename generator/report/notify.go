@@ -48,7 +48,7 @@ func (r Run) Notify(ctx context.Context, client *http.Client, address string, ku
 	defer response.Body.Close()
 	// 429 is how it says that it has this very event already.
 	if response.StatusCode >= http.StatusMultipleChoices && response.StatusCode != http.StatusTooManyRequests {
-		return fmt.Errorf("%s answered %s", address, response.Status)
+		return fmt.Errorf("%s answered %s", request.URL.Redacted(), response.Status)
 	}
 	return nil
 }

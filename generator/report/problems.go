@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/flux-shardgen/shardgen/generator/internal/redact"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
@@ -21,7 +22,7 @@ func Problems(w io.Writer, format Format, problems problem.List) error {
 		if format == GitHub {
 			out.line("%s", annotation(p))
 		} else {
-			out.line("%s", flat(p.String()))
+			out.line("%s", p.String())
 		}
 	}
 	return out.flush(w)
@@ -41,5 +42,5 @@ func annotation(p problem.Problem) string {
 	if p.Line > 0 {
 		place += fmt.Sprintf(",line=%d", p.Line)
 	}
-	return fmt.Sprintf("::%s %s::%s", severity, place, annotationText.Replace(p.Message+"; "+p.Remedy))
+	return fmt.Sprintf("::%s %s::%s", severity, place, annotationText.Replace(redact.Passwords(p.Message+"; "+p.Remedy)))
 }

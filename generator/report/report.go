@@ -80,7 +80,18 @@ func writeJSON(w io.Writer, value any) error { return encodeJSON(Redacting(w), v
 // page gathers a report, so that it is redacted and written whole.
 type page struct{ strings.Builder }
 
-func (p *page) line(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+// safe is text that may hold line breaks and colours, since this package put them there.
+type safe string
+
+// line flattens each string among args, so that no input can add a line or a terminal escape.
+func (p *page) line(format string, args ...any) {
+	for i, arg := range args {
+		if text, isText := arg.(string); isText {
+			args[i] = flat(text)
+		}
+	}
+	fmt.Fprintf(p, format+"\n", args...)
+}
 
 func (p *page) flush(w io.Writer) error {
 	_, err := io.WriteString(Redacting(w), p.String())
@@ -103,7 +114,7 @@ func (p *page) list(indent string, n int, item func(i int) string) {
 // flat keeps text from the inputs on one line, and free of terminal escapes.
 func flat(s string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			return ' '
 		}
 		return r

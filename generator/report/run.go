@@ -23,7 +23,8 @@ type Run struct {
 	CheckErr error
 }
 
-// Write writes the run as Text, JSON or Markdown. Only JSON includes errors and warnings.
+// Write writes the run as Text, JSON or Markdown. Only JSON includes errors,
+// and Text leaves out the warnings too: those belong on stderr.
 func (r Run) Write(w io.Writer, format Format, colour bool) error {
 	if format == JSON {
 		return writeJSON(w, struct {
@@ -64,7 +65,7 @@ func (p *page) changes(result *reconcile.Result, paint palette) {
 	for _, c := range result.Changes {
 		p.line("%s", describe(c))
 		for _, edit := range c.ChangedBy {
-			p.line("  changed by %s at %s: %s", flat(edit.Manager), edit.Time.Format(time.RFC3339), flat(strings.Join(edit.Fields, ", ")))
+			p.line("  changed by %s at %s: %s", edit.Manager, edit.Time.Format(time.RFC3339), strings.Join(edit.Fields, ", "))
 		}
 		if c.Drift && c.Action == reconcile.Configured && len(c.ChangedBy) == 0 {
 			p.line("  changed by a removal or by admission, of which Kubernetes keeps no author")
@@ -97,6 +98,9 @@ func describe(c reconcile.Change) string {
 	}
 	if c.Restarts {
 		notes = append(notes, "restarts the pod")
+	}
+	if c.Failure != "" {
+		notes = append(notes, "failed its gate: "+c.Failure)
 	}
 	if len(notes) == 0 {
 		return c.Subject() + " " + string(c.Action)

@@ -23,6 +23,9 @@ func Status(w io.Writer, format Format, colour bool, status *reconcile.Status) e
 	return out.flush(w)
 }
 
+// manyProblems is how many the text format tells in full.
+const manyProblems = 20
+
 func (p *page) status(s *reconcile.Status, paint palette) {
 	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "NAME\tKEY\tVERSION\tREADY\tRESTARTS\tOBJECTS\tVERDICT")
@@ -40,7 +43,7 @@ func (p *page) status(s *reconcile.Status, paint palette) {
 		if row.Paused {
 			verdict += ", paused"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%d\t%d\t%s\n", name, cmp.Or(row.Key, "-"), cmp.Or(row.Version, "-"), row.Ready, row.Restarts, row.Objects, verdict)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%d\t%d\t%s\n", flat(name), cmp.Or(flat(row.Key), "-"), cmp.Or(flat(row.Version), "-"), row.Ready, row.Restarts, row.Objects, verdict)
 	}
 	_ = table.Flush() // into memory
 
@@ -55,13 +58,13 @@ func (p *page) status(s *reconcile.Status, paint palette) {
 		p.line("Balance: %d to %d releases a shard, a spread of %d%% of the mean", b.Min, b.Max, b.SpreadPercent)
 	}
 	if held := s.Held; held != nil {
-		p.line("Held: revision %s, since %s failed on it at %s: %s", held.Revision, held.Shard, held.Since.Format(time.RFC3339), flat(held.Cause))
+		p.line("Held: revision %s, since %s failed on it at %s: %s", held.Revision, held.Shard, held.Since.Format(time.RFC3339), held.Cause)
 	}
 	for _, note := range s.Notes {
-		p.line("Note: %s", flat(note))
+		p.line("Note: %s", note)
 	}
-	for _, problem := range s.Problems {
-		p.line("\n%s: %s\n  Cause: %s", paint.verdict(problem.Verdict), problem.Subject, flat(problem.Cause))
+	for _, problem := range s.Problems[:min(len(s.Problems), manyProblems)] {
+		p.line("\n%s: %s\n  Cause: %s", paint.verdict(problem.Verdict), problem.Subject, problem.Cause)
 		if len(problem.Objects) > 0 {
 			p.line("  Affects %s:", count(len(problem.Objects), "object"))
 		}
@@ -71,6 +74,9 @@ func (p *page) status(s *reconcile.Status, paint palette) {
 		})
 		p.line("  Next: %s", problem.NextStep)
 	}
+	if more := len(s.Problems) - manyProblems; more > 0 {
+		p.line("\n... and %s; -o json lists them all", count(more, "more problem"))
+	}
 }
 
 // palette colours text, if it is true.
@@ -78,14 +84,14 @@ type palette bool
 
 const red, green, yellow = 31, 32, 33
 
-func (on palette) paint(colour int, s string) string {
+func (on palette) paint(colour int, s string) safe {
 	if !on {
-		return s
+		return safe(flat(s))
 	}
-	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, s)
+	return safe(fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, flat(s)))
 }
 
-func (on palette) verdict(v health.Verdict) string {
+func (on palette) verdict(v health.Verdict) safe {
 	switch v {
 	case health.Healthy:
 		return on.paint(green, string(v))
@@ -96,12 +102,12 @@ func (on palette) verdict(v health.Verdict) string {
 	}
 }
 
-func (on palette) diffLine(line string) string {
+func (on palette) diffLine(line string) safe {
 	switch {
 	case strings.HasPrefix(line, "+"):
 		return on.paint(green, line)
 	case strings.HasPrefix(line, "-"):
 		return on.paint(red, line)
 	}
-	return line
+	return safe(flat(line))
 }
