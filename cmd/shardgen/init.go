@@ -24,18 +24,27 @@ func (a *app) initCommand() *cobra.Command {
 		Short: "Write a commented policy, and a kustomize overlay that runs shardgen in the cluster",
 		Example: `  shardgen init --bundle flux.yaml --image registry.example/shardgen:v1.0.0 shardgen
   kubectl apply --server-side -k shardgen`,
-		Args: cobra.ExactArgs(1),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("init takes one argument: the new folder to write")
+			}
+			return nil
+		},
 	}
 	image := cmd.Flags().String("image", "", "the shardgen image to run, with a tag or digest")
 	return a.command(cmd, []report.Format{report.Text}, func(ctx context.Context, args []string) error {
 		o, dir := overlay.Overlay{Policy: []byte(policies.Default)}, args[0]
+		if *image == "" {
+			return usagef("--image is required: pass the shardgen image to run, such as registry.example/shardgen:v1.0.0")
+		}
 		if err := o.SetImage(*image); err != nil {
 			return usagef("--image: %w", err)
 		}
 		if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return usagef("%s exists, and is not an empty folder; name a new one", dir)
 		}
-		if a.policy == stdinName {
+		// A pipe would be empty by the time that it is copied.
+		if info, err := os.Stat(a.policy); a.policy == stdinName || err == nil && !info.Mode().IsRegular() {
 			return usagef("init copies the policy, so --policy must be a file")
 		}
 		if err := a.fillOverlay(ctx, &o); err != nil {

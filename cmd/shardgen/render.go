@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/kustomize/api/types"
@@ -19,6 +20,8 @@ func (a *app) renderCommand() *cobra.Command {
 		Use:   "render",
 		Short: "Print the shards and their Services",
 		Example: `  shardgen render --bundle flux.yaml --policy policy.yaml
+
+  # Where kustomization.yaml has patches already, add these to that list instead.
   shardgen render --bundle flux-system --parent-patch >> flux-system/kustomization.yaml`,
 	}
 	parentPatch := cmd.Flags().Bool("parent-patch", false, "print the kustomize patches that prepare the unsharded controllers")
@@ -34,6 +37,9 @@ func (a *app) renderCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(fleet.Shards) == 0 {
+			fmt.Fprintln(a.stderr, "note: the policy asks for no shards")
+		}
 		return report.Manifests(a.stdout, a.format, fleet.Objects())
 	})
 }
@@ -43,11 +49,13 @@ func (a *app) renderParentPatch(b *bundle.Bundle, p *policy.Policy) error {
 	if err != nil {
 		return err
 	}
-	marshal := yaml.Marshal
+	kustomization := types.Kustomization{Patches: patches}
 	if a.format == report.JSON {
-		marshal = json.Marshal
+		encoder := json.NewEncoder(a.stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(kustomization)
 	}
-	text, err := marshal(types.Kustomization{Patches: patches})
+	text, err := yaml.Marshal(kustomization)
 	if err == nil {
 		_, err = a.stdout.Write(text)
 	}

@@ -49,5 +49,10 @@ func (a *app) validate(ctx context.Context) (summary string, warnings problem.Li
 	if err != nil {
 		return "", nil, err
 	}
-	return fmt.Sprintf("Valid. Shards audited: %d.", len(fleet.Shards)), fleet.Warnings, nil
+	summary = fmt.Sprintf("Valid. Shards audited: %d.", len(fleet.Shards))
+	if a.policy == "" {
+		// An unset variable in a CI job would otherwise pass for a valid policy.
+		summary += " No --policy was given, so this was the embedded one."
+	}
+	return summary, fleet.Warnings, nil
 }
