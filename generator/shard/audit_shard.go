@@ -2,9 +2,11 @@ package shard
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -45,6 +47,10 @@ func (b *builder) auditIdentity() bool {
 
 func (b *builder) auditWatch() {
 	c, path := b.main()
+	if wrapped(c) {
+		b.object(ruleShard, path+".command", "starts the controller through a shell or a wrapper, so its watch selector may never reach it", "run the controller itself, with its flags in args")
+		return
+	}
 	path = item(path+".args", flux.SelectorFlag)
 	label := b.policy.Spec.Shards.KeyLabel
 	parent, err := flux.WatchOf(flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name), b.parent.Namespace)
@@ -64,6 +70,13 @@ func (b *builder) auditWatch() {
 			fmt.Sprintf("the parent's %s also watches the shards' objects, so two controllers would work on each", b.controller.Name),
 			fmt.Sprintf(`give it %s=%s with the patch that "shardgen render --parent-patch" prints`, flux.SelectorFlag, parent.WithKeys(label)))
 	}
+}
+
+var shellScriptOption = regexp.MustCompile(`^-[a-z]*c$`)
+
+// wrapped reports whether args go to another program, as in "sh -c" and "tini --".
+func wrapped(c *corev1.Container) bool {
+	return slices.Contains(c.Command, "--") || slices.ContainsFunc(flux.ArgsOf(c), shellScriptOption.MatchString)
 }
 
 func (b *builder) auditSelection() {

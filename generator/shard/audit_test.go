@@ -179,6 +179,16 @@ func TestABrokenSelectorOfTheParentIsRefused(t *testing.T) {
 	assert.Contains(t, refusal(t, fixture.Bundle(t, withFlag(flux.HelmController, flux.SelectorFlag, "a in ("))).Message, "is not a label selector")
 }
 
+func TestAControllerThatMayNeverSeeItsFlagsIsRefused(t *testing.T) {
+	for _, command := range [][]string{{"sh", "-c", "exec helm-controller"}, {"bash", "-ec", "helm-controller"}, {"tini", "--", "helm-controller"}} {
+		b := fixture.Bundle(t, onContainer(func(c *container) { c.Command = command }))
+		p := refusal(t, b)
+
+		assert.Contains(t, p.Message, "through a shell or a wrapper")
+		assert.Equal(t, b.Deployments[0].At(containerPath+".command"), p.Position)
+	}
+}
+
 func TestEveryProblemIsToldAtOnceAndOnceForAllShards(t *testing.T) {
 	b := fixture.Bundle(t, withVolume("cache", claim("cache"), false), withArgs("--region=$(REGION)"))
 
