@@ -101,7 +101,7 @@ func (a *Assessment) Add(o Object) {
 func (a *Assessment) server(o Object) *tally {
 	var found *tally
 	for _, t := range a.tallies {
-		if (found == nil || t.Ready && !found.Ready) && t.Watches(o) {
+		if (found == nil || t.Ready && !found.Ready) && t.watches(o) {
 			found = t
 		}
 	}

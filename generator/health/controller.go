@@ -35,8 +35,8 @@ type Controller struct {
 	Unanswered time.Time
 }
 
-// Watches reports whether an object is the controller's to reconcile.
-func (c Controller) Watches(o Object) bool {
+// watches reports whether an object is the controller's to reconcile.
+func (c Controller) watches(o Object) bool {
 	return c.Name == o.Controller && flux.Watch{Selector: c.Selector, Namespace: c.OnlyNamespace}.Matches(o.Namespace, o.Labels)
 }
 
@@ -44,7 +44,7 @@ func (c Controller) Watches(o Object) bool {
 // ping unanswered is busy, not hung: it wrote the object's status after the
 // ping, or its current container has the object in flight.
 func (c Controller) ShowsWork(o Object, now time.Time) bool {
-	return c.Watches(o) && !o.Heartbeat.IsZero() && (o.Heartbeat.After(c.Unanswered) || c.hasInFlight(o, now))
+	return c.watches(o) && !o.Heartbeat.IsZero() && (o.Heartbeat.After(c.Unanswered) || c.hasInFlight(o, now))
 }
 
 func (c Controller) hasInFlight(o Object, now time.Time) bool {
