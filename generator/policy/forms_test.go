@@ -9,6 +9,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/input/inputtest"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 func TestAnEncodingChangesNothingNotEvenALineNumber(t *testing.T) {
@@ -31,9 +32,13 @@ func TestAnchorsAndMergeKeysMeanWhatTheySpellOut(t *testing.T) {
 	assert.Equal(t, content(t, mustRead(t, long)), content(t, mustRead(t, short)))
 }
 
-func TestANumberMayBeQuoted(t *testing.T) {
-	form := fixture.PolicyText("shards: {count: %[1]s3%[1]s}", "concurrent: %[1]s5%[1]s", "resources: {limits: {cpu: %[1]s2%[1]s}}")
-	assert.Equal(t, mustRead(t, fmt.Sprintf(form, "")), mustRead(t, fmt.Sprintf(form, `"`)))
+func TestANumberMayBeQuotedOrEndInPointZero(t *testing.T) {
+	written := func(before, after string) *policy.Policy {
+		form := fixture.PolicyText("shards: {count: %[1]s3%[2]s}", "concurrent: %[1]s5%[2]s", "resources: {limits: {cpu: %[1]s2%[2]s}}")
+		return mustRead(t, fmt.Sprintf(form, before, after))
+	}
+	assert.Equal(t, written("", ""), written(`"`, `"`))
+	assert.Equal(t, written("", ""), written("", ".0"))
 }
 
 func TestAnAmbiguousFileIsRefusedWithItsCause(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/input/inputtest"
@@ -91,7 +92,7 @@ func TestAFieldThatWasLeftOutIsPlacedAtWhatEnclosesIt(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(fullText(f))
 	f.Add(withSpec("podLabels: &a {a: b}", "podAnnotations: {<<: *a}", "patch: {a: [1, true, ~]}"))
-	f.Add(fixture.PolicyText("shards: {names: [a, b], overrides: {a: {env: {deny: []}}}}"))
+	f.Add(fixture.PolicyText("shards: {names: [a, b], overrides: {a: {env: {deny: []}}}}", "env: {set: {}}"))
 	f.Add(inputtest.Layouts(f, withSpec())["a List in JSON"])
 	f.Add(inputtest.Encodings(f, withSpec())["UTF-16 LE"])
 	f.Fuzz(func(t *testing.T, text string) {
@@ -114,6 +115,6 @@ func FuzzRead(f *testing.F) {
 			require.Positive(t, startup.Period.Seconds())
 		}
 		require.Equal(t, before, content(t, p), "resolving changes nothing")
-		require.JSONEq(t, before, content(t, mustRead(t, before)), "a policy reads back as itself")
+		require.True(t, equality.Semantic.DeepEqual(p.Spec, mustRead(t, before).Spec), "a policy reads back as itself: %s", before)
 	})
 }

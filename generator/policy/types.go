@@ -156,7 +156,7 @@ type Scheduling struct {
 	// Tolerations are added to those that are kept from the parent.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// Spread lists topology keys to spread a controller's shards over, where the scheduler can.
-	Spread []string `json:"spread,omitempty"`
+	Spread []string `json:"spread,omitzero"`
 }
 
 // Choice is what becomes of a container or volume of the parent.

@@ -82,9 +82,9 @@ type copyRule struct {
 	To   string `json:"to"`
 }
 
-// WatcherDisabled is the annotation that suspends an ArtifactGenerator, which
+// watcherDisabled is the annotation that suspends an ArtifactGenerator, which
 // has no spec.suspend.
-const WatcherDisabled = "source.extensions.fluxcd.io/reconcile"
+const watcherDisabled = "source.extensions.fluxcd.io/reconcile"
 
 const (
 	sourceGroup = "source.toolkit.fluxcd.io"
@@ -149,7 +149,7 @@ var Controllers = []Controller{
 		Storage:  "/data",
 		Since:    "v2.2.1",
 		Canary: Canary{
-			Annotations: map[string]string{WatcherDisabled: "disabled"},
+			Annotations: map[string]string{watcherDisabled: "disabled"},
 			Spec: CanarySpec{
 				Sources:   []sourceRef{{Alias: "none", Kind: "GitRepository", Name: absent}},
 				Artifacts: []artifact{{Name: absent, Copy: []copyRule{{From: "@none/none", To: "@artifact/none"}}}},

@@ -54,7 +54,7 @@ func (d *decoder) report(n *yaml.Node, path, message, remedy string) {
 
 var (
 	// YAML 1.1 reads 010 as eight, and 1.2 as ten. Only a file mode is meant as octal.
-	looksOctal = regexp.MustCompile(`^[-+]?0\d+$`)
+	looksOctal = regexp.MustCompile(`^[-+]?0\d+(\.0)?$`)
 	// Parsing or comparing a quantity takes time that grows with its exponent and its digits.
 	hugeNumber = regexp.MustCompile(`[eE][-+]?\d{3}|\d{64}`)
 )
@@ -148,6 +148,10 @@ func (d *decoder) decodeList(n *yaml.Node, v reflect.Value, path string) {
 
 func (d *decoder) decodeScalar(n *yaml.Node, v reflect.Value, path string) {
 	unquoted := yaml.Node{Kind: yaml.ScalarNode, Value: n.Value}
+	if v.CanInt() {
+		// Programs that know only floats write 10 as 10.0.
+		unquoted.Value = strings.TrimSuffix(n.Value, ".0")
+	}
 	switch {
 	case v.Kind() == reflect.String && !strings.HasPrefix(n.Tag, "!!"):
 		d.refuse(n, path, fmt.Sprintf("YAML reads %q as a tag", n.Tag), "put the value in quotes")

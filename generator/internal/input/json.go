@@ -35,6 +35,7 @@ func appendJSON(out []byte, n *yaml.Node) []byte {
 		if n.Decode(&number) == nil {
 			return strconv.AppendInt(out, number, 10)
 		}
+		fallthrough
 	case "!!float":
 		var number float64
 		if n.Decode(&number) == nil {

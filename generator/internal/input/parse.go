@@ -34,7 +34,7 @@ func (p *Parser) Parse(d Document) (Node, problem.List) {
 	if root == nil {
 		return Node{}, problems
 	}
-	r := resolver{Parser: p, start: d.Start}
+	r := resolver{Parser: p, start: d.Start, flow: d.isFlow()}
 	node := r.resolve(root, 0, false)
 	return Node{d.Start.File, node}, r.problems
 }
@@ -65,6 +65,7 @@ func tooDeep(at problem.Position) problem.Problem {
 type resolver struct {
 	*Parser
 	start    problem.Position
+	flow     bool
 	gaveUp   bool
 	problems problem.List
 }
@@ -91,6 +92,9 @@ func (r *resolver) resolve(n *yaml.Node, depth int, inAlias bool) *yaml.Node {
 	case r.gaveUp:
 	case n.Kind == yaml.AliasNode:
 		return r.resolve(n.Alias, depth+1, true)
+	case r.flow && n.Kind == yaml.ScalarNode && n.Style == 0 && slashComment.line.MatchString(n.Value):
+		// Before a value in JSON, YAML would make the comment a part of it.
+		r.problems.Add(slashComment.problem(r.at(n)))
 	case n.Kind == yaml.MappingNode:
 		out.Content = r.resolveMapping(n, depth, inAlias)
 	default:

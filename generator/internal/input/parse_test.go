@@ -30,6 +30,7 @@ func TestYAMLMeansWhatItsSpecificationSays(t *testing.T) {
 		"a tab inside a block is text":    {"a: |\n  x\n  \t# kept\nb: c\n\t# note\nd: e\n", `{"a":"x\n\t# kept\n","b":"c","d":"e"}`},
 		"scalars keep their type":         {"a: [no, True, ~, 0x10, 1.5, '1']", `{"a":["no",true,null,16,1.5,"1"]}`},
 		"a tag makes no JSON of any text": {"a: [!!bool maybe, !!int '{}']", `{"a":["maybe","{}"]}`},
+		"JSON's own characters":           {"{\"a\":\"\x7f \u0085 \u2028\"}", `{"a":"\u007f \u0085 \u2028"}`},
 		"JSON's own escapes":              {`{"a":"\ud83d\ude00 \/ \\ud83d\\ude00"}`, `{"a":"😀 / \\ud83d\\ude00"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -53,6 +54,9 @@ func TestBrokenYAMLIsRefusedAtTheLineAtFault(t *testing.T) {
 		"an unquoted glob":   {"    c: [*_PROXY]", "put a glob in quotes"},
 		"a terminal's codes": {"    c: \x1b[0m", "control characters"},
 		"a duplicate key":    {"    a: 3", `duplicate key "a", first set on line 5`},
+		"a no-break space":   {"    c:\u00a03", "no-break space"},
+		"a code fence":       {"```", "code fence"},
+		"a merge conflict":   {"<<<<<<< HEAD", "merge conflict"},
 		"a template":         {"    c: {{ .Values.c }}", "render it first"},
 		"a merged list":      {"    c: {<<: [1]}", "not a map"},
 		"an alias of itself": {"    c: &c [*c]", "let no alias refer to itself"},
@@ -64,6 +68,17 @@ func TestBrokenYAMLIsRefusedAtTheLineAtFault(t *testing.T) {
 			assert.Contains(t, p.String(), c.says)
 		})
 	}
+}
+
+func TestACommentInJSONIsNeverTakenForAValue(t *testing.T) {
+	for _, text := range []string{"{\n// note\n\"a\": 1}", "{\"a\": [\n// note\n\"b\"]}", "{\n\"a\": /* note */ \"b\"}"} {
+		_, problems := parse(t, text)
+		p := inputtest.Only(t, problems.Err())
+		assert.Equal(t, 2, p.Line, text)
+		assert.Contains(t, p.Message, "comment", text)
+	}
+	_, problems := parse(t, "// header\n{\n\"a\": 1}")
+	assert.Contains(t, inputtest.Only(t, problems.Err()).String(), "file:1: neither JSON nor YAML has this kind of comment")
 }
 
 func TestATabInABlockIsNotBlamedForAnotherFault(t *testing.T) {

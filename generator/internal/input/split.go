@@ -2,6 +2,7 @@ package input
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -86,20 +87,20 @@ func splitJSON(file, text string) []Document {
 	return docs
 }
 
-var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
+var jsonOnly = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\x{7F}-\x{9F}\x{2028}\x{2029}\x{FFFE}\x{FFFF}]`)
 
-// asYAML rewrites the JSON escapes that the YAML parser lacks: "\/", and a
-// character beyond U+FFFF in two halves, as Python writes it.
+// asYAML respells what the YAML parser refuses or misreads in JSON's strings:
+// "\/", a character in two halves as Python writes it, and rare controls and line breaks.
 func asYAML(value string) string {
-	if !strings.Contains(value, `\u`) && !strings.Contains(value, `\/`) {
-		return value
+	if !strings.Contains(value, `\u`) && !strings.Contains(value, `\/`) && !strings.ContainsFunc(value, func(r rune) bool { return r > '~' }) {
+		return value // the usual case, and far quicker to tell
 	}
-	return jsonEscape.ReplaceAllStringFunc(value, func(escape string) string {
+	return jsonOnly.ReplaceAllStringFunc(value, func(match string) string {
 		var character string
-		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil {
-			return escape
+		if json.Unmarshal([]byte(`"`+match+`"`), &character) != nil {
+			return match
 		}
-		return character
+		return fmt.Sprintf(`\U%08X`, []rune(character)[0])
 	})
 }
 

@@ -82,6 +82,29 @@ func untabComments(text string) string {
 	return out.String()
 }
 
+// slip is a mistake that comes of pasting, and that the parser's words do not give away.
+type slip struct {
+	line            *regexp.Regexp
+	message, remedy string
+}
+
+func (s slip) problem(at problem.Position) problem.Problem {
+	return problem.Problem{Position: at, Message: s.message, Remedy: s.remedy}
+}
+
+var (
+	slashComment = slip{regexp.MustCompile(`(^|\s)(//|/\*)\s`), "neither JSON nor YAML has this kind of comment", `remove it, or start it with "#"`}
+	slips        = []slip{
+		{regexp.MustCompile(`^\s*\x{A0}|[:-]\x{A0}`), "a no-break space stands where YAML needs a plain one", "type the spaces of this line again"},
+		{regexp.MustCompile("^\\s*```"), "a Markdown code fence was pasted along", "remove it"},
+		{regexp.MustCompile(`^(<{7}|={7}|>{7})\s`), "a merge conflict is unresolved", "resolve it"},
+		slashComment,
+	}
+)
+
+// isFlow reports whether the document is written in braces, as JSON is.
+func (d Document) isFlow() bool { return strings.HasPrefix(d.Text, "{") }
+
 func (d Document) syntaxProblem(err error) problem.Problem {
 	lines := slices.Collect(strings.Lines(d.Text))
 	index := faultyLine(lines, err)
@@ -93,8 +116,19 @@ func (d Document) syntaxProblem(err error) problem.Problem {
 	case strings.HasPrefix(cause, "unknown anchor"):
 		return problem.Problem{Position: at, Message: fmt.Sprintf(`YAML reads a leading "*" as an alias: %s`, cause),
 			Remedy: "put a glob in quotes, or define the anchor earlier in this document"}
-	case tabIndent.MatchString(lines[index]) && !strings.HasPrefix(d.Text, "{"):
+	case tabIndent.MatchString(lines[index]) && !d.isFlow():
 		return problem.Problem{Position: at, Message: "a tab is used for indentation", Remedy: "indent with spaces"}
+	}
+	// The parser may take such a line for the start of a value, and fail on the next or, after a header, later.
+	for _, i := range []int{index, max(0, index-1), 0} {
+		if strings.HasPrefix(strings.TrimSpace(lines[i]), "#") {
+			continue
+		}
+		for _, slip := range slips {
+			if slip.line.MatchString(lines[i]) {
+				return slip.problem(problem.Position{File: at.File, Line: d.Start.Line + i})
+			}
+		}
 	}
 	return problem.Problem{Position: at, Message: "not valid YAML: " + cause,
 		Remedy: "check the indentation, quotes and brackets here, and that the file was not cut short"}
