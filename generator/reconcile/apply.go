@@ -68,7 +68,6 @@ func (r *run) apply(ctx context.Context) error {
 	if err := r.openState(ctx); err != nil {
 		return err
 	}
-	defer r.summarise()
 
 	current, err := r.converge(ctx)
 	if err != nil {
@@ -133,15 +132,20 @@ func (r *run) converge(ctx context.Context) (*plan, error) {
 }
 
 func (r *run) openState(ctx context.Context) (err error) {
-	r.store, r.state, err = r.client.OpenState(ctx, r.namespace, r.name)
+	if r.store, r.state, err = r.client.OpenState(ctx, r.namespace, r.name); err == nil {
+		r.summarise()
+	}
 	return err
 }
 
 func (r *run) save(ctx context.Context) error {
-	if r.DryRun {
-		return nil
+	if !r.DryRun {
+		if err := r.store.Save(ctx, r.state, r.lease.Confirm); err != nil {
+			return err
+		}
 	}
-	return r.store.Save(ctx, r.state, r.lease.Confirm)
+	r.summarise()
+	return nil
 }
 
 func (r *run) fault(format string, args ...any) {
@@ -154,8 +158,9 @@ func (r *run) fault(format string, args ...any) {
 	r.faults = append(r.faults, err)
 }
 
+// summarise puts the state, as it is stored, in the result.
 func (r *run) summarise() {
-	if r.state.Hold != nil {
+	if r.result.Held = nil; r.state.Hold != nil {
 		r.result.Held = new(Held(*r.state.Hold))
 	}
 	r.result.Repairs = map[string]int{}

@@ -179,9 +179,7 @@ func TestOverlappingControllersAreRefused(t *testing.T) {
 
 func TestANewKeyLabelStrandsNoObject(t *testing.T) {
 	w := newWorld(t)
-	const both = "--watch-label-selector=!" + keyLabel + ",!example.com/shard"
-	w.bundle = fixture.Bundle(t, func(_ *appsv1.Deployment, _ *corev1.PodSpec, c *corev1.Container) { c.Args = append(c.Args, both) })
-	w.edit("flux", "installer", inContainer(`"args":["`+both+`"]`))
+	w.selectInParent("!" + keyLabel + ",!example.com/shard")
 	w.apply(one)
 	release := w.release("apps/web", "shard0")
 
@@ -190,6 +188,14 @@ func TestANewKeyLabelStrandsNoObject(t *testing.T) {
 	w.patch(release, `{"metadata":{"labels":{"`+keyLabel+`":null,"example.com/shard":"shard0"}}}`)
 	w.apply(relabelled)
 	assert.Empty(t, w.status(time.Second).Problems)
+}
+
+func TestANarrowerSelectorStrandsNoObject(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two)
+	w.release("apps/web", "shard1")
+	w.selectInParent("!" + keyLabel + ",env=prod")
+	w.failing("would stop watching 1 objects", two)
 }
 
 func TestSomeoneElsesServiceIsUsedAndLeftAlone(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/flux"
@@ -30,6 +31,10 @@ func (r *run) claim(p *plan) error {
 		case live == nil || owner.Owns(r.name, live):
 		case r.Adopt && r.adoptable(live):
 			m.adopting = true
+		case r.state.Shards[m.name] != nil && owner.Wrote(live):
+			// Someone may be taking it over. That is no reason to stop repairing the others.
+			m.exempt = "its owner labels were changed"
+			r.fault("%s is left alone, since %s; to hand it back, label it %s", cluster.Subject(live), m.exempt, labels.Set(owner.Labels(r.name, m.name)))
 		default:
 			refusals = append(refusals, r.foreign(live))
 		}
@@ -81,9 +86,9 @@ func (r *run) adoptable(live *cluster.Object) bool {
 }
 
 func (r *run) foreign(live *cluster.Object) error {
-	name, labels := cluster.Subject(live), live.GetLabels()
-	switch other := labels[owner.PolicyLabel]; {
-	case labels[owner.ManagedByLabel] == cluster.Operator:
+	name, marks := cluster.Subject(live), live.GetLabels()
+	switch other := marks[owner.PolicyLabel]; {
+	case marks[owner.ManagedByLabel] == cluster.Operator:
 		return fmt.Errorf("%s belongs to %s; stop the operator, and pass --adopt to take it over", name, cluster.Operator)
 	case r.adoptable(live):
 		return fmt.Errorf("%s has this policy's labels, but shardgen did not write it; pass --adopt to take it over", name)

@@ -20,7 +20,7 @@ import (
 type diagnosis struct {
 	// ready: it has a ready pod. rolledOut: that is the only one, and on the current spec.
 	ready, rolledOut bool
-	// stopping: an old pod is still shutting down, and may be finishing work.
+	// stopping: an old pod is still shutting down.
 	stopping bool
 
 	// pod is the one on the current spec, if there is one.
@@ -66,50 +66,66 @@ func diagnose(d *appsv1.Deployment, pods []corev1.Pod) diagnosis {
 	return out
 }
 
+// diagnoseAll takes a fresh look at those of the shards that exist.
+func (r *run) diagnoseAll(ctx context.Context, shards []*appsv1.Deployment) (map[string]diagnosis, error) {
+	live, err := r.client.Deployments(ctx, r.namespace, func(d *appsv1.Deployment) bool {
+		return slices.ContainsFunc(shards, func(shard *appsv1.Deployment) bool { return shard.Name == d.Name })
+	})
+	if err != nil {
+		return nil, err
+	}
+	pods, err := r.client.Pods(ctx, r.namespace)
+	all := map[string]diagnosis{}
+	for _, d := range live {
+		all[d.Name] = diagnose(d, pods)
+	}
+	return all, err
+}
+
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
-func (out *diagnosis) readDeployment(d *appsv1.Deployment) {
-	for _, c := range d.Status.Conditions {
+func (d *diagnosis) readDeployment(deployment *appsv1.Deployment) {
+	for _, c := range deployment.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-			out.cause, out.stuck = "its pod cannot be created: "+c.Message, true
+			d.cause, d.stuck = "its pod cannot be created: "+c.Message, true
 			return
 		}
 	}
 	switch {
-	case d.Spec.Replicas != nil && *d.Spec.Replicas == 0:
-		out.cause = "it is scaled to 0"
-	case out.stopping:
-		out.cause = "its old pod is still stopping"
+	case deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0:
+		d.cause = "it is scaled to 0"
+	case d.stopping:
+		d.cause = "its old pod is still stopping"
 	default:
-		out.cause = "no pod has become ready"
+		d.cause = "no pod has become ready"
 	}
 }
 
-func (out *diagnosis) readPod() {
-	status := out.pod.Status
+func (d *diagnosis) readPod() {
+	status := d.pod.Status
 	for _, c := range status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			out.cause, out.stuck = c.Reason+": "+c.Message, true
+			d.cause, d.stuck = c.Reason+": "+c.Message, true
 			return
 		}
 	}
 	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		out.restarts += c.RestartCount
-		if running := c.State.Running; running != nil && running.StartedAt.After(out.started) {
-			out.started = running.StartedAt.Time
+		d.restarts += c.RestartCount
+		if running := c.State.Running; running != nil && running.StartedAt.After(d.started) {
+			d.started = running.StartedAt.Time
 		}
-		if out.container == nil {
-			out.readContainer(c)
+		if d.container == nil {
+			d.readContainer(c)
 		}
 	}
-	if out.cause == "" && !out.ready {
-		out.cause = "its pod is " + strings.ToLower(string(status.Phase)) + ", but not ready"
+	if d.cause == "" && !d.ready {
+		d.cause = "its pod is " + strings.ToLower(string(status.Phase)) + ", but not ready"
 	}
 }
 
-func (out *diagnosis) readContainer(c corev1.ContainerStatus) {
+func (d *diagnosis) readContainer(c corev1.ContainerStatus) {
 	const recently = 2 * time.Minute
 	exit, waiting := c.LastTerminationState.Terminated, c.State.Waiting
 	if now := c.State.Terminated; now != nil && now.ExitCode != 0 {
@@ -117,17 +133,17 @@ func (out *diagnosis) readContainer(c corev1.ContainerStatus) {
 	}
 	switch {
 	case waiting != nil && slices.Contains(stuckReasons, waiting.Reason):
-		out.cause, out.stuck = waiting.Reason+": "+waiting.Message, true
+		d.cause, d.stuck = waiting.Reason+": "+waiting.Message, true
 	case waiting != nil && waiting.Reason == "CrashLoopBackOff":
-		out.cause, out.crashLoop = fmt.Sprintf("CrashLoopBackOff after %d restarts%s", c.RestartCount, describeExit(exit)), true
+		d.cause, d.crashLoop = fmt.Sprintf("CrashLoopBackOff after %d restarts%s", c.RestartCount, describeExit(exit)), true
 	case exit != nil && (!c.Ready || time.Since(exit.FinishedAt.Time) < recently):
-		out.cause, out.flapping = fmt.Sprintf("%d restarts%s", c.RestartCount, describeExit(exit)), c.RestartCount >= 2
+		d.cause, d.flapping = fmt.Sprintf("%d restarts%s", c.RestartCount, describeExit(exit)), c.RestartCount >= 2
 	case !c.Ready && c.State.Running != nil:
-		out.cause = "its pod is running, but not ready"
+		d.cause = "its pod is running, but not ready"
 	default:
 		return
 	}
-	out.container = &c
+	d.container = &c
 }
 
 func describeExit(exit *corev1.ContainerStateTerminated) string {
@@ -159,5 +175,10 @@ func (c *Cluster) explain(ctx context.Context, d diagnosis, env policy.Env) stri
 			}
 		}
 	}
-	return redact.Passwords(cause)
+	// Cut last: half of a password would not be recognised.
+	const limit = 1500
+	if cause = redact.Passwords(cause); len(cause) > limit {
+		cause = strings.ToValidUTF8(cause[:limit], "") + "..."
+	}
+	return cause
 }

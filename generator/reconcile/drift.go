@@ -58,9 +58,11 @@ func (r *run) preview(ctx context.Context, p *plan, fleet *shard.Fleet) error {
 func (r *run) previewShard(ctx context.Context, v *view, m *member) (err error) {
 	want := cluster.ToObject(m.target)
 	live := v.objects[cluster.IDOf(want)]
-	if m.paused() {
-		r.warnPaused(m.target)
-		m.deployment = &step{want: want, live: live, change: newChange(want, Skipped, pausedReason)}
+	if m.exempt != "" {
+		if m.exempt == pausedReason {
+			r.warnPaused(m.target)
+		}
+		m.deployment = &step{want: want, live: live, change: newChange(want, Skipped, m.exempt)}
 		return nil
 	}
 	if m.deployment, err = r.stepFor(ctx, want, live, m.env); err != nil {
@@ -74,6 +76,9 @@ func (r *run) previewShard(ctx context.Context, v *view, m *member) (err error) 
 		change.Drift, change.Reason = true, "drift"
 	case m.draining:
 		change.Reason = "draining"
+	}
+	if record != nil && record.Fallback != nil {
+		r.result.warn("the last change to %s was cut off; apply gates it first, and restores it if it fails", subject(m.target))
 	}
 
 	if service := companion.Service(m.target); service != nil {
@@ -133,6 +138,10 @@ func (r *run) compare(ctx context.Context, want, live *cluster.Object, env polic
 			s.change = newChange(want, Skipped, "someone else's, and left alone")
 			return s, nil
 		}
+	}
+	if live != nil && owner.Paused(live) {
+		s.change = newChange(want, Skipped, pausedReason)
+		return s, nil
 	}
 	// Admission may inject a value that differs every time. An object that is as
 	// it was stored after the last write is right, whatever a dry run would say.

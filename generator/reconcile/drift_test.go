@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -187,4 +188,29 @@ func TestWhatAdmissionInjectsIsReportedAndNeverRetried(t *testing.T) {
 	lift()
 	w.apply(one, "concurrent: 7")
 	assert.NotContains(t, w.env(shard0), "HTTPS_PROXY", "once the webhook is gone, it can be repaired")
+}
+
+func TestADeletedCanaryDoesNotHoldUpTheRepairOfItsDeadShard(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two)
+	w.edit(shard0, "kubectl", `{"spec":{"replicas":0}}`)
+	canary := fluxObject("HelmRelease", namespace+"/"+shard0+"-canary")
+	w.patch(canary, `{"metadata":{"finalizers":["finalizers.fluxcd.io"]},"spec":{"suspend":false}}`)
+	w.delete(canary)
+
+	w.apply(two)
+	assert.Empty(t, w.status(time.Second).Problems)
+	assert.False(t, w.diff(two).Changed())
+}
+
+func TestAShardWhoseOwnerLabelsWereChangedIsLeftAndTheOthersAreRepaired(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two)
+	w.edit(shard1, "kubectl-label", `{"metadata":{"labels":{"app.kubernetes.io/managed-by":"Helm"}}}`)
+	w.setEnv(shard0, "HTTPS_PROXY", "http://proxy.example")
+	before := w.shard(shard1)
+
+	w.failing("its owner labels were changed", two)
+	assert.NotContains(t, w.env(shard0), "HTTPS_PROXY")
+	assert.Equal(t, before, w.shard(shard1))
 }

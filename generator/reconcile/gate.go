@@ -78,17 +78,13 @@ func (r *run) awaitUp(ctx context.Context, members []*member, until time.Time, s
 	}
 	var readErr error
 	err := poll(ctx, until, func() (bool, error) {
-		var live []*appsv1.Deployment
-		var pods []corev1.Pod
-		if live, readErr = r.client.Deployments(ctx, r.namespace, func(d *appsv1.Deployment) bool { return watches[d.Name] != nil }); readErr == nil {
-			pods, readErr = r.client.Pods(ctx, r.namespace)
-		}
-		if readErr != nil {
+		var now map[string]diagnosis
+		if now, readErr = r.diagnoseAll(ctx, targets(members)); readErr != nil {
 			return false, nil // a fault of the API server's says nothing about the shard
 		}
 		decided := 0
-		for _, d := range live {
-			if watches[d.Name].see(diagnose(d, pods), time.Now()) {
+		for name, d := range now {
+			if watches[name].see(d, time.Now()) {
 				decided++
 			}
 		}

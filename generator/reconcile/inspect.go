@@ -29,7 +29,7 @@ func (r *run) inspect(ctx context.Context, p *plan) {
 		if d.pod != nil {
 			pod = &d.pod.Spec
 		}
-		if names := intruders(pod, m.target, m.env); len(names) > 0 && !m.paused() {
+		if names := intruders(pod, m.target, m.env); len(names) > 0 && m.exempt == "" {
 			r.result.warn("%s runs with %s, which the policy denies and admission injects; exempt the shards in that webhook or policy", subject(live), strings.Join(names, ", "))
 		}
 	}

@@ -22,29 +22,24 @@ func (r *run) routeIntake(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	free := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return r.watchedElsewhere(p, key) })
+	free := r.freeKeys(p, keys)
 
 	first, holder := p.firstHelmShard(), p.member(r.state.Intake.Holder)
 	recipient := first
 	// The holder keeps the keys until the first shard is fit to take them.
-	if holder != nil && holder.live != nil && (first == nil || !first.healthy || first.paused()) {
+	if holder != nil && holder.live != nil && (first == nil || !first.healthy || first.exempt != "" || !p.answers(first)) {
 		recipient = holder
 	}
-	if recipient != nil && r.stillWatching(p, recipient.name, free) {
+	// A preview skips the steps, and shows where they end.
+	if recipient != nil && !r.DryRun && r.stillWatching(p, recipient.name, free) {
 		recipient = nil
 	}
 	p.handingOver = len(free) > 0 && first != nil && recipient != first
+	p.giveIntake(recipient, free)
 
-	for _, m := range p.members {
-		if m == recipient {
-			watchAlso(m.target, free)
-		} else {
-			watchAlso(m.target, nil)
-		}
-	}
 	// A new shard whose own key was an intake key waits for the holder to stop, too.
 	p.members = slices.DeleteFunc(p.members, func(m *member) bool {
-		waits := m.live == nil && m.controller() == flux.HelmController && r.stillWatching(p, m.name, []string{m.key()})
+		waits := m.live == nil && !r.DryRun && m.controller() == flux.HelmController && r.stillWatching(p, m.name, []string{m.key()})
 		if waits {
 			p.untouched, p.handingOver = append(p.untouched, m.name), true
 		}
@@ -79,13 +74,29 @@ func (r *run) inheritIntake(ctx context.Context, p *plan) error {
 }
 
 // keepIntake is routeIntake for a held revision. A last good spec may be from
-// before the keys changed hands, and must not bring them back.
+// before or amid a change of hands, so the keys go by the state's word alone.
 func (r *run) keepIntake(p *plan) {
-	for _, m := range p.members {
-		watchAlso(m.target, slices.DeleteFunc(extraKeys(m.target), func(key string) bool {
-			return m.name != r.state.Intake.Holder || r.watchedElsewhere(p, key)
-		}))
+	holder := p.member(r.state.Intake.Holder)
+	var keys []string
+	if holder != nil {
+		keys = r.freeKeys(p, slices.Concat(extraKeys(holder.target), r.state.Intake.Keys))
+		keys = slices.DeleteFunc(keys, func(key string) bool { return r.stillWatching(p, holder.name, []string{key}) })
 	}
+	p.giveIntake(holder, keys)
+}
+
+func (p *plan) giveIntake(recipient *member, keys []string) {
+	for _, m := range p.members {
+		if m == recipient {
+			watchAlso(m.target, keys)
+		} else {
+			watchAlso(m.target, nil)
+		}
+	}
+}
+
+func (r *run) freeKeys(p *plan, keys []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(keys))), func(key string) bool { return r.watchedElsewhere(p, key) })
 }
 
 // intakeKeys returns the policy's intake key, and former ones that releases
@@ -125,19 +136,16 @@ func (r *run) watchedElsewhere(p *plan, key string) bool {
 }
 
 // stillWatching reports whether any shard but the named one watches one of the
-// keys: by its spec, or by a pod that has not stopped yet.
+// keys, or the pod of any controller has yet to stop doing so.
 func (r *run) stillWatching(p *plan, except string, keys []string) bool {
 	watches := func(pod *corev1.PodSpec) bool {
-		container := flux.Container(pod, flux.HelmController)
-		if container == nil {
-			return false
-		}
-		watch, _ := flux.WatchOf(container, r.namespace)
-		return slices.ContainsFunc(watch.Keys(r.policy.Spec.Shards.KeyLabel), func(key string) bool { return slices.Contains(keys, key) })
+		watch, found := p.view.helmWatch(pod)
+		return found && slices.ContainsFunc(watch.Keys(r.policy.Spec.Shards.KeyLabel), func(key string) bool { return slices.Contains(keys, key) })
 	}
 	return slices.ContainsFunc(p.view.shards(), func(d *appsv1.Deployment) bool { return d.Name != except && watches(&d.Spec.Template.Spec) }) ||
 		slices.ContainsFunc(p.view.pods, func(pod corev1.Pod) bool {
-			return pod.Labels[owner.ControllerLabel] != "" && pod.Labels[owner.NameLabel] != except && !finished(&pod) && watches(&pod.Spec)
+			ours, stopping := pod.Labels[owner.ControllerLabel] != "", pod.DeletionTimestamp != nil
+			return (ours || stopping) && pod.Labels[owner.NameLabel] != except && !finished(&pod) && watches(&pod.Spec)
 		})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,10 +66,7 @@ func (r *run) move(ctx context.Context, p *plan, releases []release, assignments
 }
 
 func (r *run) travel(ctx context.Context, p *plan, journeys []*journey) error {
-	alive := slices.DeleteFunc(p.view.watchers(flux.HelmController), func(w watcher) bool {
-		d := diagnose(w.deployment, p.view.pods)
-		return !d.ready && !d.stopping
-	})
+	alive := p.view.atWork()
 	finished, reported := 0, time.Now()
 	for batch := range slices.Chunk(journeys, moveBatch) {
 		if !r.DryRun {
@@ -92,9 +90,27 @@ func (r *run) travel(ctx context.Context, p *plan, journeys []*journey) error {
 	return nil
 }
 
+// atWork returns what the helm-controllers that may have a release in flight
+// watch. One that is not ready, or is shutting down, may.
+func (v *view) atWork() []flux.Watch {
+	var watches []flux.Watch
+	for _, w := range v.watchers(flux.HelmController) {
+		if w.deployment.Status.ReadyReplicas > 0 {
+			watches = append(watches, w.Watch)
+		}
+	}
+	for _, pod := range v.pods {
+		running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+		if watch, found := v.helmWatch(&pod.Spec); found && running {
+			watches = append(watches, watch)
+		}
+	}
+	return watches
+}
+
 // relabel moves one release, if that is safe. The write carries the resource
 // version that it was judged at, so it cannot have taken off in between.
-func (r *run) relabel(ctx context.Context, to *member, alive []watcher, j *journey) error {
+func (r *run) relabel(ctx context.Context, to *member, alive []flux.Watch, j *journey) error {
 	for range 3 {
 		if obstacle := r.obstacle(to, alive, j); obstacle != "" {
 			j.left, j.Reason = true, obstacle
@@ -107,7 +123,7 @@ func (r *run) relabel(ctx context.Context, to *member, alive []watcher, j *journ
 		if j.done = err == nil; !apierrors.IsConflict(err) {
 			return client.IgnoreNotFound(err)
 		}
-		fresh, err := r.client.Release(ctx, j.Move.Namespace, j.Move.Name)
+		fresh, err := r.client.Release(ctx, j.Namespace, j.Name)
 		if fresh == nil {
 			return err
 		}
@@ -119,9 +135,9 @@ func (r *run) relabel(ctx context.Context, to *member, alive []watcher, j *journ
 
 // obstacle says why a release must not move now, or "". Relabelled in flight,
 // it would be worked on by two shards and end with two deployed revisions.
-func (r *run) obstacle(to *member, alive []watcher, j *journey) string {
+func (r *run) obstacle(to *member, alive []flux.Watch, j *journey) string {
 	o := j.FluxObject
-	served := slices.ContainsFunc(alive, func(w watcher) bool { return w.Matches(o.Namespace, o.Labels) })
+	served := slices.ContainsFunc(alive, func(w flux.Watch) bool { return w.Matches(o.Namespace, o.Labels) })
 	switch {
 	case j.key != j.From:
 		return "someone else changed its key"

@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,11 +12,11 @@ import (
 )
 
 // ping asks each shard's canary, and returns when each that did not answer was
-// asked. A shard with no canary is not asked.
+// asked. A shard that watches no canary is not asked.
 func (c *Cluster) ping(ctx context.Context, v *view, shards []*appsv1.Deployment, until time.Time) (map[string]time.Time, error) {
 	asked, canaries := map[string]time.Time{}, map[string]*cluster.Object{}
 	for _, d := range shards {
-		canary := v.canary(d)
+		canary := v.watchedCanary(d)
 		if canary == nil {
 			continue
 		}
@@ -54,23 +53,18 @@ func (r *run) silent(ctx context.Context, v *view, shards []*appsv1.Deployment, 
 	if err != nil || len(unanswered) == 0 {
 		return nil, err
 	}
-	live, err := r.client.Deployments(ctx, r.namespace, func(d *appsv1.Deployment) bool { return !unanswered[d.Name].IsZero() })
-	if err != nil {
-		return nil, err
-	}
-	pods, err := r.client.Pods(ctx, r.namespace)
+	now, err := r.diagnoseAll(ctx, shards)
 	if err != nil {
 		return nil, err
 	}
 	silent := map[string]bool{}
 	for _, d := range shards {
-		i := slices.IndexFunc(live, func(l *appsv1.Deployment) bool { return l.Name == d.Name })
-		if i < 0 {
+		if unanswered[d.Name].IsZero() {
 			continue
 		}
 		kinds, _ := companion.Controller(d)
 		watch := companion.Watch(d)
-		shard := health.Controller{Name: kinds.Name, Selector: watch.Selector, OnlyNamespace: watch.Namespace, Started: diagnose(live[i], pods).started, Unanswered: unanswered[d.Name]}
+		shard := health.Controller{Name: kinds.Name, Selector: watch.Selector, OnlyNamespace: watch.Namespace, Started: now[d.Name].started, Unanswered: unanswered[d.Name]}
 		busy := false
 		if err := r.client.EachObject(ctx, kinds, watch.Selector.String(), func(o cluster.FluxObject) { busy = busy || shard.ShowsWork(o.Object, time.Now()) }); err != nil {
 			return nil, err

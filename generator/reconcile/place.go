@@ -91,7 +91,7 @@ func (r *run) assign(v *view, destinations []*member, releases []release, silent
 	var shards []placement.Shard
 	for _, m := range destinations {
 		s := placement.Shard{Key: m.key(), Fixed: fixed[m.key()], Ready: r.takesWork(v, m) && !silent[m.name]}
-		if live := v.deployment(m.name); live != nil && !s.Ready && spec.EvacuateAfter != nil && !m.paused() {
+		if live := v.deployment(m.name); live != nil && !s.Ready && spec.EvacuateAfter != nil && m.exempt == "" {
 			s.Evacuate = downFor(live) >= time.Duration(*spec.EvacuateAfter)
 		}
 		shards = append(shards, s)
@@ -101,7 +101,7 @@ func (r *run) assign(v *view, destinations []*member, releases []release, silent
 
 // takesWork reports whether a shard has passed its gate, and is up right now.
 func (r *run) takesWork(v *view, m *member) bool {
-	if m.paused() || m.deployment.change.Failure != "" {
+	if m.exempt != "" || m.deployment.change.Failure != "" {
 		return false
 	}
 	if r.DryRun && (m.live == nil || m.deployment.change.Restarts) {

@@ -69,9 +69,9 @@ func (w *world) servers(key string) []string {
 	return serving(up, key)
 }
 
-func (w *world) forbidServingTwice(key string) {
+func (w *world) forbidServingIntakeTwice() {
 	w.node.OnChange(func(up []*appsv1.Deployment, _ int) {
-		assert.LessOrEqual(w, len(serving(up, key)), 1, "%s is served twice", key)
+		assert.LessOrEqual(w, len(serving(up, intake)), 1, "%s is served twice", intake)
 	})
 }
 
@@ -256,52 +256,6 @@ func TestALabelThatADeclarativeManagerOwnsIsLeftUnlessItIsListed(t *testing.T) {
 	assert.Len(t, w.apply(one, placing("overrideManagers: [kustomize-controller]")).Moves, 1)
 }
 
-func TestRemovingPlacementStrandsNoRelease(t *testing.T) {
-	w := newWorld(t)
-	w.apply(two, placing())
-	waiting := w.release("tenant-a/web", intake)
-
-	assert.Contains(t, w.apply(two).Warnings[0], "former intake key")
-	w.delete(&corev1.ConfigMap{ObjectMeta: named(stateName)})
-	w.apply(two)
-	assert.Equal(t, 1, w.node.Starts(shard0))
-	w.apply("shards: {count: 0}")
-	assert.Equal(t, []string{shard0}, w.servers(intake))
-
-	w.delete(waiting)
-	w.apply(two)
-	assert.Empty(t, w.servers(intake))
-}
-
-func TestTheIntakeKeyChangesHandsStopThenStart(t *testing.T) {
-	w := newWorld(t)
-	w.forbidServingTwice(intake)
-	w.apply("shards: {names: [blue, green]}", placing())
-	require.Equal(t, []string{"helm-controller-blue"}, w.servers(intake))
-
-	w.apply("shards: {names: [green, blue]}", placing())
-	assert.Equal(t, []string{"helm-controller-green"}, w.servers(intake))
-
-	w.apply("shards: {names: [red]}", placing())
-	assert.Equal(t, []string{"helm-controller-red"}, w.servers(intake))
-	assert.Equal(t, "helm-controller-red", w.state().Intake.Holder)
-	assert.Nil(t, w.shard("helm-controller-green"))
-}
-
-func TestTheIntakeKeyIsLeftToAForeignController(t *testing.T) {
-	w := newWorld(t)
-	w.forbidServingTwice(intake)
-	legacy := w.foreign("flux-tenants", keyLabel+"="+intake)
-	w.tenants(2, 1, intake)
-
-	assert.Contains(t, w.apply(two, placing()).Warnings[0], "is left to Deployment/flux-system/flux-tenants")
-	assert.Equal(t, map[string]int{"shard0": 1, "shard1": 1}, w.loads())
-
-	w.delete(legacy)
-	w.apply(two, placing())
-	assert.Equal(t, []string{shard0}, w.servers(intake))
-}
-
 func TestAutoFollowsTheReleases(t *testing.T) {
 	w := newWorld(t)
 	spec := []string{"shards: {count: auto, auto: {releasesPerShard: 2, max: 3}}", placing()}
@@ -315,4 +269,15 @@ func TestAutoFollowsTheReleases(t *testing.T) {
 	w.apply(spec...)
 	assert.Equal(t, map[string]int{"shard0": 2}, w.loads())
 	assert.Nil(t, w.shard(shard1))
+}
+
+func TestAReleaseInFlightStaysOnAShardThatRunsButIsNotReady(t *testing.T) {
+	w := newWorld(t)
+	w.apply(two, placing())
+	w.report(w.release("tenant-a/busy", "shard1"), inFlight)
+	w.fail(shard1, sandbox.Slow)
+
+	w.apply(one, placing())
+	assert.Equal(t, "shard1", w.keys()["tenant-a/busy"])
+	assert.NotNil(t, w.shard(shard1))
 }

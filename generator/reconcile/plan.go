@@ -35,10 +35,14 @@ type member struct {
 	env      policy.Env
 	draining bool
 	adopting bool
-	// healthy: it works now, so a failure after a change is the change's fault.
-	healthy bool
+	// exempt is the reason, if there is one, why it is left as it is.
+	exempt string
+	// ready: it has a ready pod. healthy: that one does not keep crashing, so a
+	// failure after a change is the change's fault.
+	ready, healthy bool
 	// passed: it has passed its gate in this pass.
 	passed bool
+	former former
 
 	deployment *step
 	// companions are its Service and its canary.
@@ -47,7 +51,6 @@ type member struct {
 
 func (m *member) controller() string { return m.target.Labels[owner.ControllerLabel] }
 func (m *member) key() string        { return m.target.Labels[owner.KeyLabel] }
-func (m *member) paused() bool       { return m.live != nil && owner.Paused(m.live) }
 
 func (p *plan) member(name string) *member {
 	if i := slices.IndexFunc(p.members, func(m *member) bool { return m.name == name }); i >= 0 {
@@ -91,7 +94,13 @@ func (r *run) plan(ctx context.Context, v *view) (*plan, error) {
 
 func (p *plan) add(s shard.Shard, draining bool) {
 	m := &member{name: s.Deployment.Name, target: s.Deployment.DeepCopy(), env: s.Env, draining: draining, live: p.view.deployment(s.Deployment.Name)}
-	m.healthy = m.live != nil && diagnose(m.live, p.view.pods).healthy()
+	if m.live != nil {
+		d := diagnose(m.live, p.view.pods)
+		m.ready, m.healthy = d.ready, d.healthy()
+		if owner.Paused(m.live) {
+			m.exempt = pausedReason
+		}
+	}
 	p.members = append(p.members, m)
 }
 

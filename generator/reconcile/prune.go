@@ -163,7 +163,7 @@ func (r *run) delete(ctx context.Context, o *cluster.Object) error {
 	if err := r.client.Delete(ctx, o); err != nil {
 		return err
 	}
-	if kind := o.GroupVersionKind(); kind != cluster.DeploymentKind && kind != cluster.ServiceKind {
+	if isCanary(o) {
 		if err := r.client.DropFinalizers(ctx, o); err != nil {
 			return err
 		}

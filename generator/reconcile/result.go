@@ -26,6 +26,7 @@ type Result struct {
 	// Held is set while a failed revision is not being rolled out.
 	Held *Held `json:"held,omitempty"`
 	// Repairs counts, per shard, the times that drift has ever been undone.
+	// It is nil if the run did not read the state.
 	Repairs  map[string]int `json:"repairs,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
 }

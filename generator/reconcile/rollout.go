@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
 )
 
@@ -86,12 +88,13 @@ func (r *run) recordIntent(ctx context.Context, p *plan) error {
 		record := r.state.Shard(m.name)
 		record.Draining, record.Deny = m.draining, append([]string{}, m.env.Deny...)
 		if m.live == nil {
-			record.New, record.Fallback = true, nil
+			// One that was deleted is not new: it has a last good spec to go back to.
+			record.New, record.Fallback = record.New || record.Good == nil, nil
 		}
 		if m.deployment.change.Drift {
 			record.Repairs++
 		}
-		if record.New || record.Good == nil && !m.healthy {
+		if !m.ready && (record.New || record.Good == nil) {
 			record.Good = m.target
 		}
 	}
@@ -102,14 +105,13 @@ func (r *run) recordIntent(ctx context.Context, p *plan) error {
 // the canaries to pass their gates.
 func (r *run) applyCompanions(ctx context.Context, p *plan) error {
 	for _, s := range p.steps() {
-		kind := s.want.GroupVersionKind()
-		if kind == cluster.DeploymentKind {
+		if s.want.GroupVersionKind() == cluster.DeploymentKind {
 			continue
 		}
 		if err := r.perform(ctx, s); err != nil {
 			return err
 		}
-		if kind != cluster.ServiceKind && s.change.Action != Skipped {
+		if isCanary(s.want) && s.change.Action != Skipped {
 			p.view.objects[cluster.IDOf(s.want)] = s.live
 			if err := r.client.MarkReady(ctx, s.live); err != nil {
 				return err
@@ -130,25 +132,35 @@ type waves struct {
 }
 
 func (r *run) triage(ctx context.Context, p *plan) (w waves, err error) {
+	var flapping []*member
 	for _, m := range p.members {
 		switch record, change := r.state.Shard(m.name), m.deployment.change; {
-		case m.paused():
+		case m.exempt != "":
 		case !r.Wait:
 			w.quiet = append(w.quiet, m)
 		case record.Fallback != nil:
 			w.interrupted = append(w.interrupted, m)
+		case change.Restarts && m.healthy:
+			w.healthy = append(w.healthy, m)
+		case change.Restarts && m.ready:
+			flapping = append(flapping, m)
 		case record.New && (r.state.Hold == nil || change.Writes()):
 			w.fresh = append(w.fresh, m)
-		case !change.Restarts:
-			w.quiet = append(w.quiet, m)
-		case m.healthy:
-			w.healthy = append(w.healthy, m)
-		default:
+		case change.Restarts || m.live == nil:
 			w.broken = append(w.broken, m)
+		default:
+			w.quiet = append(w.quiet, m)
 		}
 	}
+	// One that keeps crashing goes last, so that others can prove the revision before it is blamed.
+	w.healthy = append(w.healthy, flapping...)
+
 	// Ready proves little. One that already does no work must not get the revision blamed.
-	silent, err := r.silent(ctx, p.view, targets(w.healthy), within(ctx, r.PingTimeout))
+	var running []*appsv1.Deployment
+	for _, m := range w.healthy {
+		running = append(running, snapshot(m.live, m.target))
+	}
+	silent, err := r.silent(ctx, p.view, running, within(ctx, r.PingTimeout))
 	w.healthy = slices.DeleteFunc(w.healthy, func(m *member) bool {
 		if silent[m.name] {
 			m.healthy, w.broken = false, append(w.broken, m)
@@ -192,6 +204,7 @@ func (r *run) gateFresh(ctx context.Context, p *plan, fresh []*member) error {
 		return err
 	}
 	var stop []error
+	held := false
 	for _, m := range r.tally(fresh, failures) {
 		f := failures[m.name]
 		err := fmt.Errorf("%s did not come up: %s", subject(m.target), f.cause)
@@ -202,9 +215,10 @@ func (r *run) gateFresh(ctx context.Context, p *plan, fresh []*member) error {
 			r.state.Shard(m.name).New = false // from now on it is a broken shard like any other
 			r.faults = append(r.faults, err)
 		default:
-			if stop = append(stop, err); len(stop) == 1 {
+			if stop = append(stop, err); !held {
 				r.hold(m, f.cause)
 			}
+			held = true
 		}
 	}
 	if len(stop) == 0 {

@@ -1,7 +1,6 @@
 package reconcile_test
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -151,19 +150,10 @@ func TestAKilledRolloutIsResumedAtTheShardInMidChange(t *testing.T) {
 	w := newWorld(t)
 	w.apply(two)
 	mostDown := w.mostDown()
-	ctx, kill := context.WithCancel(t.Context())
-	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
-		if isWrite(r) && strings.HasSuffix(r.URL.Path, shard0) {
-			defer kill()
-		}
-		return send.RoundTrip(r)
-	}
-	_, err := w.run(ctx, w.options, two, faulty(sandbox.OOM))
-	require.ErrorIs(t, err, context.Canceled)
-	w.await()
+	w.killAtWriteTo(shard0, two, faulty(sandbox.OOM))
 	require.Contains(t, w.env(shard0), standin.FaultVar)
+	assert.Contains(t, w.diff(two, faulty(sandbox.OOM)).Warnings[0], shard0+" was cut off")
 
-	w.intercept = nil
 	w.failing(shard0+" failed its gate", two, faulty(sandbox.OOM))
 	assert.NotContains(t, w.env(shard0), standin.FaultVar)
 	assert.Equal(t, 1, mostDown())
@@ -195,11 +185,33 @@ func TestAShardMustStayUpToPass(t *testing.T) {
 func TestABusyShardPassesItsGateWithoutAnswering(t *testing.T) {
 	w := newWorld(t)
 	w.apply(one)
-	w.report(w.release("apps/big", "shard0"), inFlight)
+	release := w.release("apps/big", "shard0")
 	w.options.PingTimeout = 300 * time.Millisecond
-
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if isWrite(r) && strings.HasSuffix(r.URL.Path, "-canary") && w.node.Starts(shard0) == 2 {
+			w.report(release, inFlight)
+		}
+		return send.RoundTrip(r)
+	}
 	w.apply(one, faulty(sandbox.Silent))
 	assert.Equal(t, 2, w.node.Starts(shard0))
+}
+
+func TestWorkThatAnEarlierPodLeftInFlightPassesNoGate(t *testing.T) {
+	w := newWorld(t)
+	w.apply(one)
+	release := w.release("apps/big", "shard0")
+	w.report(release, inFlight)
+	w.backdate(release, time.Minute)
+	w.failing("did not answer its canary", one, faulty(sandbox.Silent))
+}
+
+func TestAFailedPlanStillReportsTheHold(t *testing.T) {
+	w := newWorld(t)
+	w.apply(one)
+	held := w.failing("OOMKilled", one, faulty(sandbox.OOM)).Held
+	w.foreign("rival", keyLabel+"=shard0")
+	assert.Equal(t, held, w.failing("also watches", one, "concurrent: 7").Held)
 }
 
 func TestVersionSkewHoldsImagesAlone(t *testing.T) {

@@ -72,3 +72,13 @@ func TestBundlesFromTheCluster(t *testing.T) {
 		assert.ErrorAs(t, err, new(problem.List), reference)
 	}
 }
+
+func TestShardsDoNotChangeTheLiveBundle(t *testing.T) {
+	w := newWorld(t)
+	for _, changes := range []bool{true, false} {
+		var err error
+		w.bundle, err = w.cluster().LoadBundle(t.Context(), nil, "live/"+namespace)
+		require.NoError(t, err)
+		assert.Equal(t, changes, w.apply(two).Changed())
+	}
+}

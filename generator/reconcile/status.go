@@ -62,7 +62,6 @@ func (c *Cluster) Status(ctx context.Context, namespace, name string, pingTimeou
 			return nil, err
 		}
 	}
-	r.summarise()
 	status := &Status{Policy: name, Namespace: namespace, Report: *assessment.Report(), Held: r.result.Held}
 	status.Notes = r.result.Warnings
 	return status, nil
@@ -77,7 +76,7 @@ func (r *run) describeAll(ctx context.Context, v *view) ([]health.Controller, er
 			return nil, err
 		}
 		for _, d := range ready {
-			if v.canary(d) == nil {
+			if v.watchedCanary(d) == nil {
 				r.result.warn("%s has no canary to ping", subject(d))
 			}
 		}

@@ -65,20 +65,24 @@ func concernsFlux(d *appsv1.Deployment) bool {
 		slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return flux.Identify(&c) != "" })
 }
 
-// observe looks at the cluster, and rebuilds a missing state from what it finds.
+// observe looks at the cluster, and adds to the state what it should have known:
+// it may have been deleted, or restored from an older backup.
 func (r *run) observe(ctx context.Context) (*view, error) {
 	// Only the controllers that have shards can have canaries.
 	controllers := slices.DeleteFunc(slices.Clone(flux.Controllers), func(c flux.Controller) bool {
 		return r.store.Exists() && !r.knows(c)
 	})
 	v, err := r.look(ctx, r.namespace, r.name, controllers)
-	if err != nil || r.store.Exists() {
-		return v, err
+	if err != nil {
+		return nil, err
 	}
 	for id, o := range v.objects {
 		if owner.Owns(r.name, o) {
 			r.state.Inventory[id] = o.GroupVersionKind().Version
 		}
+	}
+	if r.store.Exists() {
+		return v, nil
 	}
 	for _, d := range v.shards() {
 		if keys := extraKeys(d); len(keys) > 0 {
@@ -148,6 +152,16 @@ func (v *view) canary(shard *appsv1.Deployment) *cluster.Object {
 	return canary
 }
 
+// watchedCanary returns a shard's canary unless it could not answer for it, as
+// when the canary has been given a new selector's labels before the shard has.
+func (v *view) watchedCanary(shard *appsv1.Deployment) *cluster.Object {
+	canary := v.canary(shard)
+	if canary == nil || !companion.Watch(shard).Matches(canary.GetNamespace(), canary.GetLabels()) {
+		return nil
+	}
+	return canary
+}
+
 // watcher is one controller in a live Deployment.
 type watcher struct {
 	deployment *appsv1.Deployment
@@ -165,6 +179,15 @@ func (v *view) watchers(controller string) []watcher {
 		}
 	}
 	return found
+}
+
+// helmWatch returns what the helm-controller in a pod watches, if it has one.
+func (v *view) helmWatch(pod *corev1.PodSpec) (watch flux.Watch, found bool) {
+	container := flux.Container(pod, flux.HelmController)
+	if container != nil {
+		watch, _ = flux.WatchOf(container, v.namespace)
+	}
+	return watch, container != nil
 }
 
 // isParent reports whether the controller takes the objects that have no key.

@@ -164,6 +164,23 @@ func (w *world) failing(text string, spec ...string) *reconcile.Result {
 	return result
 }
 
+// killAtWriteTo kills a run once it has first written to a shard.
+func (w *world) killAtWriteTo(shard string, spec ...string) {
+	w.Helper()
+	ctx, kill := context.WithCancel(w.Context())
+	defer kill()
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if isWrite(r) && strings.HasSuffix(r.URL.Path, shard) {
+			defer kill()
+		}
+		return send.RoundTrip(r)
+	}
+	_, err := w.run(ctx, w.options, spec...)
+	require.ErrorIs(w, err, context.Canceled)
+	w.intercept = nil
+	w.await()
+}
+
 func (w *world) diff(spec ...string) *reconcile.Result {
 	w.Helper()
 	options := w.options
@@ -258,6 +275,14 @@ func inContainer(fields string) string {
 func (w *world) setEnv(name, variable, value string) {
 	w.Helper()
 	w.edit(name, "kubectl-set", inContainer(fmt.Sprintf(`"env":[{"name":%q,"value":%q}]`, variable, value)))
+}
+
+// selectInParent gives the parent a watch selector, in the bundle and in the cluster.
+func (w *world) selectInParent(selector string) {
+	w.Helper()
+	flag := "--watch-label-selector=" + selector
+	w.bundle = fixture.Bundle(w, func(_ *appsv1.Deployment, _ *corev1.PodSpec, c *corev1.Container) { c.Args = append(c.Args, flag) })
+	w.edit("flux", "installer", inContainer(`"args":["`+flag+`"]`))
 }
 
 func (w *world) fail(name string, fault sandbox.Fault) {

@@ -39,7 +39,7 @@ func (r *run) write(ctx context.Context, s *step) error {
 		case live == nil:
 		case !owner.Owns(r.name, live) && (!s.adopting || live.GetUID() != s.live.GetUID()):
 			return r.foreign(live)
-		case live.GetDeletionTimestamp() != nil:
+		case live.GetDeletionTimestamp() != nil && !isCanary(live):
 			return fmt.Errorf("%s is being deleted; the next run creates it again", cluster.Subject(live))
 		case owner.Paused(live):
 			return fmt.Errorf("%s was %s during the run", cluster.Subject(live), pausedReason)
@@ -47,12 +47,23 @@ func (r *run) write(ctx context.Context, s *step) error {
 		if err := r.lease.Confirm(ctx); err != nil {
 			return err
 		}
+		// A deleted canary waits for its shard, whose repair would wait for the canary.
+		if live != nil && live.GetDeletionTimestamp() != nil {
+			if err := r.client.DropFinalizers(ctx, live); err != nil {
+				return err
+			}
+			live = nil
+		}
 		stored, err := r.client.Apply(ctx, s.want, live)
 		if err == nil {
 			s.live = stored
 		}
 		return err
 	})
+}
+
+func isCanary(o *cluster.Object) bool {
+	return o.GroupVersionKind() != cluster.DeploymentKind && o.GroupVersionKind() != cluster.ServiceKind
 }
 
 // retryOnConflict outlasts the burst of status writes that follows a rollout.

@@ -1,10 +1,10 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -59,13 +59,17 @@ func (c *Client) NamespaceLabels(ctx context.Context) (map[string]map[string]str
 // LastLogLines returns the end of a container's log, or of its last run if it
 // has restarted. It only adds to a diagnosis, so a failure gives "".
 func (c *Client) LastLogLines(ctx context.Context, pod *corev1.Pod, container string, previous bool) string {
+	const limit = 64 << 10
 	text, err := c.core.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{
-		Container: container, Previous: previous, TailLines: new(int64(3)), LimitBytes: new(int64(1500)),
+		Container: container, Previous: previous, TailLines: new(int64(3)), LimitBytes: new(int64(limit)),
 	}).DoRaw(ctx)
 	if err != nil {
 		return ""
 	}
-	return strings.TrimSpace(string(text))
+	if len(text) >= limit { // a line that is cut short could end in half of a password
+		text = text[:bytes.LastIndexByte(text, '\n')+1]
+	}
+	return string(bytes.TrimSpace(text))
 }
 
 // ProbeFailure returns the kubelet's latest word on a pod's failing probe, or "".

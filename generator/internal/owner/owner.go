@@ -44,9 +44,12 @@ func Labelled(policy string, o metav1.Object) bool {
 // Owns reports whether an object is a policy's. Anyone can copy labels, so
 // shardgen must also be on record as having written it.
 func Owns(policy string, o metav1.Object) bool {
-	return Labelled(policy, o) && slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == Manager
-	})
+	return Labelled(policy, o) && Wrote(o)
+}
+
+// Wrote reports whether shardgen is among an object's field managers.
+func Wrote(o metav1.Object) bool {
+	return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == Manager })
 }
 
 // Paused reports whether someone has asked shardgen to leave an object alone.

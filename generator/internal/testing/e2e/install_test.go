@@ -88,8 +88,9 @@ func (c cluster) serverHost() string {
 
 func setEnv(pod *corev1.PodSpec, name, value string) {
 	for i := range pod.Containers {
-		env := slices.DeleteFunc(pod.Containers[i].Env, func(v corev1.EnvVar) bool { return v.Name == name })
-		pod.Containers[i].Env = append(env, corev1.EnvVar{Name: name, Value: value})
+		c := &pod.Containers[i]
+		c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name })
+		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: value})
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -211,7 +210,7 @@ func setPodStatus(pod *corev1.Pod, fault Fault) {
 	case Unschedulable:
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "0/1 nodes are available"}}
 	default:
-		c.Ready, c.State.Running = fault != Slow, &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-time.Hour))}
+		c.Ready, c.State.Running = fault != Slow, &corev1.ContainerStateRunning{StartedAt: metav1.Now()}
 	}
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{c}
 }
