@@ -46,28 +46,23 @@ func (a *app) compare(ctx context.Context, fromBundle, fromPolicy string) (*reco
 	if err != nil {
 		return nil, err
 	}
-	to, err := a.build(b, p)
-	if err != nil {
+	to := reconcile.Revision{Policy: p}
+	if to.Fleet, err = a.build(b, p); err != nil {
 		return nil, err
 	}
-	name := p.Metadata.Name
 	if fromBundle != "" {
 		b, err = a.loadBundle(ctx, fromBundle)
 	}
 	if fromPolicy != "" && err == nil {
 		p, err = a.loadPolicy(fromPolicy)
 	}
-	var from *shard.Fleet
+	from := reconcile.Revision{Policy: p}
 	if err == nil {
-		from, err = shard.Build(b, p, p.Keys())
+		from.Fleet, err = shard.Build(b, p, p.Keys())
 	}
 	if err != nil {
 		fmt.Fprintf(a.stderr, "The earlier revision, %s, cannot be built:\n", cmp.Or(fromPolicy, fromBundle))
 		return nil, err
 	}
-	result := reconcile.Compare(from, to)
-	if result.Policy = name; name != p.Metadata.Name {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("metadata.name changes from %s to %s, and apply refuses shards that another policy owns", p.Metadata.Name, name))
-	}
-	return result, nil
+	return reconcile.Compare(from, to), nil
 }

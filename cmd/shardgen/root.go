@@ -46,8 +46,6 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	a := &app{stdin: stdin, stdout: stdout, stderr: report.Redacting(stderr)}
 	root := a.root()
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(a.stderr)
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.started {
@@ -81,6 +79,8 @@ Exit codes: 0 done, 1 could not finish, 2 usage, 3 policy or bundle refused,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.bundle, "bundle", "b", "", "Flux's install manifests: a file, a folder, - for stdin, or cluster:REFERENCE")
 	flags.StringVarP(&a.policy, "policy", "p", "", "the policy file, or - for stdin (offline default: the embedded policy)")
@@ -89,7 +89,21 @@ Exit codes: 0 done, 1 could not finish, 2 usage, 3 policy or bundle refused,
 	flags.DurationVar(&a.timeout, "timeout", 0, "the longest that the command may take (default 20m for apply, else 3m)")
 	root.AddCommand(a.renderCommand(), a.validateCommand(), a.explainCommand(), a.initCommand(),
 		a.diffCommand(), a.applyCommand(), a.statusCommand(), a.uninstallCommand(), a.versionCommand())
+
+	// Left to itself, cobra answers an unknown shell with its help and exit 0.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args = cobra.ArbitraryArgs
+		completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
+	}
 	return root
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument, but got %q; pass files with --bundle and --policy", cmd.Name(), args[0])
+	}
+	return nil
 }
 
 // command completes cmd with -o for its formats, of which the first is the
@@ -102,7 +116,7 @@ func (a *app) command(cmd *cobra.Command, formats []report.Format, run func(ctx 
 	output := cmd.Flags().StringP("output", "o", names[0], "output format: "+strings.Join(names, ", "))
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	if cmd.Args == nil {
-		cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+		cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := readEnvironment(cmd.Flags()); err != nil {

@@ -13,9 +13,42 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
-// Compare says what going from one fleet to another would do, with no cluster.
-func Compare(from, to *shard.Fleet) *Result {
-	result := &Result{Namespace: to.Namespace, DryRun: true, Changes: []Change{}}
+// Revision is a policy, and the fleet that was built from it.
+type Revision struct {
+	Policy *policy.Policy
+	Fleet  *shard.Fleet
+}
+
+// Compare says what going from one revision to another would do, with no cluster.
+func Compare(from, to Revision) *Result {
+	name := to.Policy.Metadata.Name
+	result := &Result{Policy: name, Namespace: to.Fleet.Namespace, DryRun: true, Changes: compareFleets(from.Fleet, to.Fleet)}
+	if before := from.Policy.Metadata.Name; before != name {
+		result.warn("metadata.name changes from %s to %s, and apply refuses shards that another policy owns", before, name)
+	}
+	// What these come to depends on the releases, so the rules themselves are shown.
+	change := Change{Kind: to.Policy.Kind, Namespace: result.Namespace, Name: name, Action: Configured, Reason: "placement or sizing; a live diff lists the moves and restarts"}
+	if change.Diff = udiff.Unified(change.Subject(), change.Subject(), liveRules(from.Policy), liveRules(to.Policy)); change.Diff != "" {
+		result.record(change)
+	}
+	return result
+}
+
+// liveRules returns, as YAML, the parts of a policy that no built fleet shows.
+func liveRules(p *policy.Policy) string {
+	rules := struct {
+		Auto      *policy.Auto      `json:"auto,omitempty"`
+		Placement *policy.Placement `json:"placement,omitempty"`
+	}{p.Spec.Shards.Auto, p.Spec.Placement}
+	if rules.Auto == nil && rules.Placement == nil {
+		return ""
+	}
+	text, _ := yaml.Marshal(rules) // it came from JSON
+	return string(text)
+}
+
+func compareFleets(from, to *shard.Fleet) []Change {
+	changes := []Change{}
 	// What either side denies is masked on both.
 	denied := map[string][]string{}
 	for _, s := range slices.Concat(from.Shards, to.Shards) {
@@ -42,14 +75,14 @@ func Compare(from, to *shard.Fleet) *Result {
 		if change.Writes() {
 			change.Diff = unifiedWhole(before, next, policy.Env{Deny: denied[next.GetName()]})
 		}
-		result.Changes = append(result.Changes, change)
+		changes = append(changes, change)
 	}
 	for _, id := range order {
 		if gone := old[id]; gone != nil {
-			result.Changes = append(result.Changes, newChange(gone, Deleted, "once drained"))
+			changes = append(changes, newChange(gone, Deleted, "once drained"))
 		}
 	}
-	return result
+	return changes
 }
 
 // unified is the diff of what can drift in an object. Before is nil for a new one.

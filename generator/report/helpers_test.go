@@ -22,12 +22,12 @@ const (
 
 var now = time.Date(2026, time.March, 9, 12, 0, 0, 0, time.UTC)
 
-func fleetOf(t *testing.T, spec ...string) *shard.Fleet {
+func revision(t *testing.T, spec ...string) reconcile.Revision {
 	t.Helper()
 	p := fixture.Policy(t, spec...)
 	fleet, err := shard.Build(fixture.Bundle(t), p, p.Keys())
 	require.NoError(t, err)
-	return fleet
+	return reconcile.Revision{Policy: p, Fleet: fleet}
 }
 
 func written(t *testing.T, run report.Run, format report.Format) string {

@@ -42,6 +42,9 @@ func (p *page) changesAsMarkdown(result *reconcile.Result) {
 	for _, tenant := range byTenant(result.Moves) {
 		blocks = append(blocks, "- **Moved:** "+prose(tenant))
 	}
+	if len(result.Left) > 0 {
+		blocks = append(blocks, "- **May not move yet:** "+count(len(result.Left), "release"))
+	}
 	for _, group := range groupHunks(result.Changes) {
 		lines := strings.Split(strings.Join(group.hunks, "...\n"), "\n")
 		for i, line := range lines {
@@ -66,6 +69,8 @@ func effectOf(c reconcile.Change) string {
 		return "Created"
 	case c.Restarts:
 		return "Restarted, one at a time"
+	case c.Action == reconcile.Configured && c.Key == "" && c.Reason != "":
+		return "Changed (" + prose(c.Reason) + ")"
 	case c.Action == reconcile.Configured:
 		return "Changed with no restart"
 	case c.Action == reconcile.Deleted && c.Key != "":

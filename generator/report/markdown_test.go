@@ -20,8 +20,8 @@ func comment(t *testing.T, result *reconcile.Result) string {
 
 func TestACommentSaysWhatHappensToWhichShard(t *testing.T) {
 	text := comment(t, reconcile.Compare(
-		fleetOf(t, "shards: {names: [same, tuned, marked, old]}"),
-		fleetOf(t, "shards: {names: [same, tuned, marked, new], overrides: {tuned: {concurrent: 9}, marked: {patch: {spec: {minReadySeconds: 5}}}}}")))
+		revision(t, "shards: {names: [same, tuned, marked, old]}"),
+		revision(t, "shards: {names: [same, tuned, marked, new], overrides: {tuned: {concurrent: 9}, marked: {patch: {spec: {minReadySeconds: 5}}}}}")))
 
 	summary, _, _ := strings.Cut(text, "\n####")
 	assert.Equal(t, "### shardgen\n\n"+
@@ -35,7 +35,7 @@ func TestAChangeCommonToAllShardsIsShownOnce(t *testing.T) {
 	// The last keys also stand in the diff as plain words.
 	for _, keys := range []string{"[shard1, shard10, shard2]", "['1', '2', '9']", "[helm, concurrent, key]"} {
 		shards := "shards: {names: " + keys + "}"
-		text := comment(t, reconcile.Compare(fleetOf(t, shards), fleetOf(t, shards, "concurrent: 9", "podLabels: {team: helm}", "patch: {metadata: {labels: {tier: key}}}")))
+		text := comment(t, reconcile.Compare(revision(t, shards), revision(t, shards, "concurrent: 9", "podLabels: {team: helm}", "patch: {metadata: {labels: {tier: key}}}")))
 
 		assert.Equal(t, 1, strings.Count(text, "```diff"), text)
 		assert.Regexp(t, `(?m)^\+ +- --concurrent=9$`, text)
@@ -47,8 +47,8 @@ func TestAChangeCommonToAllShardsIsShownOnce(t *testing.T) {
 
 func TestAChangeToOneShardIsShownApartUnderItsOwnKey(t *testing.T) {
 	text := comment(t, reconcile.Compare(
-		fleetOf(t, "shards: {count: 2}"),
-		fleetOf(t, "shards: {count: 2, overrides: {shard1: {concurrent: 9}}}", "terminationGracePeriod: 1h")))
+		revision(t, "shards: {count: 2}"),
+		revision(t, "shards: {count: 2, overrides: {shard1: {concurrent: 9}}}", "terminationGracePeriod: 1h")))
 
 	sections := strings.Split(text, "\n#### ")[1:]
 	require.Len(t, sections, 2)
@@ -57,14 +57,14 @@ func TestAChangeToOneShardIsShownApartUnderItsOwnKey(t *testing.T) {
 }
 
 func TestAValueCannotCloseTheDiffsFence(t *testing.T) {
-	text := comment(t, reconcile.Compare(fleetOf(t, "shards: {count: 1}"), fleetOf(t, "shards: {count: 1}", "env: {set: {NOTE: \"a\\n````\\n# b\"}}")))
+	text := comment(t, reconcile.Compare(revision(t, "shards: {count: 1}"), revision(t, "shards: {count: 1}", "env: {set: {NOTE: \"a\\n````\\n# b\"}}")))
 
 	assert.Regexp(t, "\n`````diff\n(?s:.*) ````\n(?s:.*)\n`````\n$", text)
 }
 
 func TestTextFromTheInputsStaysTextInATable(t *testing.T) {
 	const input = "`a` | <img> [b](c) *d* @team #1 www.example"
-	fleet := fleetOf(t, "shards: {count: 1}")
+	fleet := revision(t, "shards: {count: 1}").Fleet
 	fleet.Shards[0].Decisions = []shard.Decision{{Path: "field", Action: shard.Waived, Value: input, Reason: input}}
 	var out strings.Builder
 	require.NoError(t, report.Explain(&out, report.Markdown, fleet))
@@ -80,7 +80,7 @@ func TestACommentFitsGitHubsLimit(t *testing.T) {
 		overrides = append(overrides, fmt.Sprintf("shard%d: {concurrent: %d}", i, i+1))
 	}
 	for name, result := range map[string]*reconcile.Result{
-		"many diffs": reconcile.Compare(fleetOf(t, "shards: {count: 0}"), fleetOf(t, "shards: {count: 100, overrides: {"+strings.Join(overrides, ", ")+"}}")),
+		"many diffs": reconcile.Compare(revision(t, "shards: {count: 0}"), revision(t, "shards: {count: 100, overrides: {"+strings.Join(overrides, ", ")+"}}")),
 		"many moves": {Moves: moves(5000)},
 	} {
 		text := comment(t, result)
@@ -94,4 +94,8 @@ func TestACommentLeadsWithItsWarnings(t *testing.T) {
 	text := comment(t, &reconcile.Result{Warnings: []string{"apply will refuse"}, Changes: []reconcile.Change{created("a")}})
 
 	assert.Contains(t, text, "### shardgen\n\n- **Warning:** apply will refuse\n- **Created:**")
+}
+
+func TestACommentCountsTheReleasesThatMayNotMoveYet(t *testing.T) {
+	assert.Contains(t, comment(t, &reconcile.Result{Left: moves(3)}), "- **May not move yet:** 3 releases\n")
 }

@@ -71,6 +71,10 @@ func (m Metrics) parts() map[string]func(meter) {
 	if applied || run.Err != nil {
 		parts["apply"] = m.apply
 	}
+	// A run that never read the state cannot say that a hold is over.
+	if run.Result != nil && run.Result.Repairs != nil {
+		parts["state"] = m.state
+	}
 	if run.Check != nil || run.CheckErr != nil {
 		parts["check"] = m.check
 	}
@@ -86,9 +90,13 @@ func (m Metrics) apply(into meter) {
 	if result == nil {
 		return
 	}
-	into.gauge("rollout_held", "Whether a failed revision is being held back.").WithLabelValues().Set(flag(result.Held != nil))
 	into.gauge("releases_moved", "Releases that the last apply moved.").WithLabelValues().Set(float64(len(result.Moves)))
 	into.gauge("releases_left", "Releases that should move, and that the last apply had to leave.").WithLabelValues().Set(float64(len(result.Left)))
+}
+
+func (m Metrics) state(into meter) {
+	result := m.Run.Result
+	into.gauge("rollout_held", "Whether a failed revision is being held back.").WithLabelValues().Set(flag(result.Held != nil))
 	repairs := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "shardgen_drift_repairs_total", Help: "Times that a shard's drift was undone."}, []string{"shard"})
 	into.MustRegister(repairs)
 	for shard, n := range result.Repairs {

@@ -112,11 +112,12 @@ func TestAFailedRunClaimsNoHealthAndSurvivesADamagedFile(t *testing.T) {
 func TestAPushReplacesOnlyThePartsThatTheRunKnowsOf(t *testing.T) {
 	for want, run := range map[string]report.Run{
 		"apply check success": {Result: &reconcile.Result{}, Check: outage(1)},
-		"apply success":       {Result: &reconcile.Result{}},
+		"apply state success": {Result: &reconcile.Result{Repairs: map[string]int{}}},
+		"apply":               {Result: &reconcile.Result{}, Err: errors.New("the Lease is held")},
 		"apply check":         {Err: errors.New("refused"), Check: outage(1)},
 		"check":               {Result: &reconcile.Result{Skipped: "the Lease is held"}, Check: outage(1)},
 	} {
-		pushes := make(chan string, 3)
+		pushes := make(chan string, 4)
 		server := serve(t, func(_ http.ResponseWriter, r *http.Request) {
 			assert.Equal(t, http.MethodPut, r.Method)
 			assert.Contains(t, r.URL.Path, "/namespace/flux-system")

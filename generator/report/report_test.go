@@ -35,7 +35,7 @@ func everyReport(t *testing.T, s string, formats ...report.Format) map[string]st
 		Diff: "@@ -1 +1 @@\n+" + strings.ReplaceAll(s, "\n", " ") + "\n",
 	}}}}
 
-	fleet := fleetOf(t, "shards: {count: 1}")
+	fleet := revision(t, "shards: {count: 1}").Fleet
 	fleet.Shards[0].Parent = s
 	fleet.Shards[0].Decisions = []shard.Decision{{Path: s, Action: shard.Set, Value: s, Reason: s, Source: problem.Position{File: s}}}
 	problems := problem.List{{Position: problem.Position{File: "policy.yaml"}, Message: s, Remedy: s}}
@@ -85,7 +85,7 @@ func TestRedactingReportsTheLengthThatItWasGiven(t *testing.T) {
 }
 
 func TestManifestsReadBackAsTheObjectsWithTheirPasswords(t *testing.T) {
-	d := fleetOf(t, "shards: {count: 1}", "env: {deny: [SOURCE_*], set: {ANSWER: 'no', MODE: '0755'}}").Shards[0].Deployment
+	d := revision(t, "shards: {count: 1}", "env: {deny: [SOURCE_*], set: {ANSWER: 'no', MODE: '0755'}}").Fleet.Shards[0].Deployment
 	var asYAML, asJSON strings.Builder
 	require.NoError(t, report.Manifests(&asYAML, report.YAML, []runtime.Object{d}))
 	require.NoError(t, report.Manifests(&asJSON, report.JSON, []runtime.Object{d}))
