@@ -148,9 +148,9 @@ func (b *builder) buildDeployment() {
 	b.set("spec.progressDeadlineSeconds", fmt.Sprint(*d.Spec.ProgressDeadlineSeconds), "it must outlast the startup budget")
 
 	spec := b.parent.Spec
-	inherited := map[string]bool{"minReadySeconds": spec.MinReadySeconds != 0, "paused": spec.Paused, "revisionHistoryLimit": spec.RevisionHistoryLimit != nil}
-	for _, field := range sortedKeys(inherited) {
-		if inherited[field] {
+	rolloutFields := map[string]bool{"minReadySeconds": spec.MinReadySeconds != 0, "paused": spec.Paused, "revisionHistoryLimit": spec.RevisionHistoryLimit != nil}
+	for _, field := range sortedKeys(rolloutFields) {
+		if rolloutFields[field] {
 			b.dropped("spec."+field, "it governs the parent's rollouts")
 		}
 	}
