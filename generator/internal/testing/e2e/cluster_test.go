@@ -57,7 +57,11 @@ func connect(t *testing.T) cluster {
 
 // step runs one scenario. Each builds on the last, so a failure ends the suite.
 func (c cluster) step(name string, scenario func(cluster)) {
-	passed := c.Run(name, func(t *testing.T) { c.T = t; scenario(c) })
+	passed := c.Run(name, func(t *testing.T) {
+		inner := c
+		inner.T = t
+		scenario(inner)
+	})
 	if !passed {
 		c.Fatal(c.kubectl("get", "pods,jobs,events"), c.kubectl("logs", "--selector=app.kubernetes.io/name", "--all-containers", "--prefix", "--ignore-errors", "--tail=20"))
 	}

@@ -85,7 +85,7 @@ func repairDrift(c cluster) {
 
 func rollBack(c cluster) {
 	for cause, setting := range map[string]string{
-		"OOMKilled":               "resources: {requests: {memory: 20Mi}, limits: {memory: 20Mi}}",
+		"OOMKilled":               "resources: {requests: {memory: 10Mi}, limits: {memory: 10Mi}}",
 		`invalid argument "soon"`: "args: [--requeue-dependency=soon]",
 	} {
 		good, bystander := get[appsv1.Deployment](c, shard0).Spec, c.running(shard1).UID

@@ -8,7 +8,10 @@ import (
 	"io"
 	"log"
 	"net"
+	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync"
 
 	"github.com/fluxcd/pkg/tar"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -28,16 +31,47 @@ import (
 
 // These scenarios need real controllers.
 
-// source makes an OCIRepository, and returns the function that publishes a folder to it.
-func (c cluster) source(repository string) (publish func(dir string)) {
+// serve returns the address of a server that pods can reach.
+func (c cluster) serve(handler http.Handler) string {
 	// The node reaches the suite at the API server's address, if they share a network.
 	listener, err := net.Listen("tcp", net.JoinHostPort(c.serverHost(), "0"))
 	require.NoError(c, err)
-	server := httptest.NewUnstartedServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	server := httptest.NewUnstartedServer(handler)
 	server.Listener = listener
 	server.Start()
 	c.Cleanup(server.Close)
-	tag, err := name.NewTag(listener.Addr().String()+"/"+repository, name.Insecure)
+	return listener.Addr().String()
+}
+
+// alert makes a Flux Alert on a Kustomization, and returns the function that tells what it has sent.
+func (c cluster) alert(kustomization string) (sent func() string) {
+	var mutex sync.Mutex
+	var bodies bytes.Buffer
+	address := c.serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		_, _ = bodies.ReadFrom(r.Body)
+	}))
+	c.apply(fmt.Appendf(nil, `apiVersion: notification.toolkit.fluxcd.io/v1beta3
+kind: Provider
+metadata: {name: suite, namespace: %s}
+spec: {type: generic, address: "http://%s"}
+---
+apiVersion: notification.toolkit.fluxcd.io/v1beta3
+kind: Alert
+metadata: {name: suite, namespace: %[1]s}
+spec: {providerRef: {name: suite}, eventSources: [{kind: Kustomization, name: %[3]s}]}
+`, namespace, address, kustomization))
+	return func() string {
+		mutex.Lock()
+		defer mutex.Unlock()
+		return bodies.String()
+	}
+}
+
+// source makes an OCIRepository, and returns the function that publishes a folder to it.
+func (c cluster) source(repository string) (publish func(dir string)) {
+	tag, err := name.NewTag(c.serve(registry.New(registry.Logger(log.New(io.Discard, "", 0))))+"/"+repository, name.Insecure)
 	require.NoError(c, err)
 
 	return func(dir string) {
@@ -82,7 +116,7 @@ spec: {interval: 5s, chartRef: {kind: OCIRepository, name: chart}}
 }
 
 func deliverThroughFlux(c cluster) {
-	publish := c.source("fleet")
+	publish, alerted := c.source("fleet"), c.alert("shardgen")
 	c.apply(fmt.Appendf(nil, `apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata: {name: shardgen, namespace: %s}
@@ -107,4 +141,5 @@ spec:
 		assert.Contains(c, c.running(shard0).Spec.Containers[0].Args, "--concurrent="+concurrent)
 		c.kubectl("wait", "kustomization/shardgen", "--for=condition=Ready", "--timeout="+patience.String())
 	}
+	c.await("the Alert to carry shardgen's event", func() bool { return strings.Contains(alerted(), "ShardsChanged") })
 }
