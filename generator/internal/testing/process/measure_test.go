@@ -17,10 +17,15 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 )
 
-// cost is the median time of a command's runs, and the most memory that any took.
+// cost is what each of a command's runs took, and the most memory that any did.
 type cost struct {
-	time time.Duration
-	mib  float64
+	// cpu is the command's own work. The wall time includes the API server's.
+	wall, cpu []time.Duration
+	mib       float64
+}
+
+func medianMillis(times []time.Duration) float64 {
+	return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
 }
 
 // measure runs whole processes in turn, so that they all meet the same noise.
@@ -29,7 +34,7 @@ func measure(b *testing.B, runs int, commands map[string][]string) map[string]co
 	b.Helper()
 	// Linux counts a child's peak memory from its parent's, so a small parent has to start it.
 	gnuTime, peakFile := fixture.Tool(b, "time"), filepath.Join(b.TempDir(), "peak")
-	times, costs := map[string][]time.Duration{}, map[string]cost{}
+	costs := map[string]cost{}
 	for range runs {
 		for _, name := range slices.Sorted(maps.Keys(commands)) {
 			var stderr bytes.Buffer
@@ -37,24 +42,25 @@ func measure(b *testing.B, runs int, commands map[string][]string) map[string]co
 			cmd.Stderr = &stderr
 			start := time.Now()
 			require.NoError(b, cmd.Run(), &stderr)
-			times[name] = append(times[name], time.Since(start))
+			wall, cpu := time.Since(start), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
 
 			kib, err := strconv.ParseFloat(strings.TrimSpace(read(b, peakFile)), 64)
 			require.NoError(b, err)
-			slices.Sort(times[name])
-			costs[name] = cost{times[name][len(times[name])/2], max(costs[name].mib, kib/1024)}
+			c := costs[name]
+			costs[name] = cost{append(c.wall, wall), append(c.cpu, cpu), max(c.mib, kib/1024)}
 		}
 	}
 	b.ReportMetric(0, "ns/op")
 	for name, c := range costs {
-		b.ReportMetric(c.time.Seconds()*1000, name+"-ms")
+		b.ReportMetric(medianMillis(c.wall), name+"-ms")
+		b.ReportMetric(medianMillis(c.cpu), name+"-cpu-ms")
 		b.ReportMetric(c.mib, name+"-MiB")
 	}
 	return costs
 }
 
 func reportRatio(b *testing.B, costs map[string]cost, slower, faster string) {
-	b.ReportMetric(costs[slower].time.Seconds()/costs[faster].time.Seconds(), slower+"/"+faster)
+	b.ReportMetric(medianMillis(costs[slower].wall)/medianMillis(costs[faster].wall), slower+"/"+faster)
 }
 
 // requests returns a function that tells how many requests for a resource the
