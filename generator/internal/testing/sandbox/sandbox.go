@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -44,6 +45,9 @@ func Start(crds []*apiextensionsv1.CustomResourceDefinition) (*Sandbox, error) {
 	}
 	s := &Sandbox{Kubectl: filepath.Join(assets, "kubectl")}
 	s.env = &envtest.Environment{BinaryAssetsDirectory: assets, UseExistingCluster: new(false), CRDs: crds}
+	// On etcd 3.4, a stopping API server waits up to 3s for each kind that it is
+	// measuring at the time, which can add up to more than envtest's 20s.
+	s.env.ControlPlaneStartTimeout, s.env.ControlPlaneStopTimeout = 3*time.Minute, 3*time.Minute
 	s.env.ControlPlane.GetAPIServer().Configure().Set("service-cluster-ip-range", "10.0.0.0/16")
 	if s.Config, err = s.env.Start(); err != nil {
 		return nil, err
