@@ -8,6 +8,8 @@ export GOFLAGS := $(GOFLAGS) -trimpath
 
 TESTING := ./generator/internal/testing
 RELEASE := go run ./cmd/internal/release -version $(VERSION)
+# By default Go may spend a minute, and so the whole run, on shrinking one input.
+FUZZ := -run '^$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
 .PHONY: build test lint generate demo e2e sweep fuzz bench image push dist help
 
@@ -34,9 +36,9 @@ sweep: ## Inject every fault at every request
 	go test -count=1 -timeout 2h ./generator/reconcile -run TestSweep -v -sweep.sample 0
 
 fuzz: ## Fuzz the policy, bundle and flag parsers
-	go test ./generator/policy -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
-	go test ./generator/bundle -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
-	go test ./generator/internal/flux -run '^$$' -fuzz FuzzArgs -fuzztime $(FUZZTIME)
+	go test ./generator/policy -fuzz FuzzRead $(FUZZ)
+	go test ./generator/bundle -fuzz FuzzRead $(FUZZ)
+	go test ./generator/internal/flux -fuzz FuzzArgs $(FUZZ)
 
 bench: ## Measure speed and memory beside their baselines
 	go test -timeout 1h $(TESTING)/process -run '^$$' -bench . -benchtime 1x
