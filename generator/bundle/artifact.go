@@ -147,12 +147,5 @@ func (a Artifact) read(root string) (*Bundle, error) {
 		return nil, err
 	}
 	files := guardedFiles{FileSystem: confined, bundle: name(path), name: name, sealed: true}
-	built, err := kustomize.Build(&files, path)
-	if files.refusal != nil {
-		return nil, files.refusal
-	}
-	if err != nil {
-		return nil, failed(err)
-	}
-	return fromBuild(name(path), built, a.PostBuild)
+	return files.build(path, failed, a.PostBuild)
 }

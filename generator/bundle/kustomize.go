@@ -65,16 +65,21 @@ func (g *guardedFiles) refuse(err error) error {
 	return err
 }
 
-func buildLocal(dir string) (*Bundle, error) {
-	files := guardedFiles{FileSystem: filesys.MakeFsOnDisk(), bundle: dir, name: func(file string) string { return file }}
-	built, err := kustomize.Build(&files, dir)
-	if files.refusal != nil {
-		return nil, files.refusal
+// build runs kustomize on dir. failed words an error that is kustomize's own.
+func (g *guardedFiles) build(dir string, failed func(error) error, postBuild func(*resource.Resource) error) (*Bundle, error) {
+	built, err := kustomize.Build(g, dir)
+	if g.refusal != nil {
+		return nil, g.refusal
 	}
 	if err != nil {
-		return nil, buildFailed(dir, err)
+		return nil, failed(err)
 	}
-	return fromBuild(dir, built, nil)
+	return fromBuild(g.bundle, built, postBuild)
+}
+
+func buildLocal(dir string) (*Bundle, error) {
+	files := guardedFiles{FileSystem: filesys.MakeFsOnDisk(), bundle: dir, name: func(file string) string { return file }}
+	return files.build(dir, func(err error) error { return buildFailed(dir, err) }, nil)
 }
 
 func buildFailed(name string, err error) error {

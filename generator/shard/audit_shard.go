@@ -84,8 +84,8 @@ func (b *builder) auditSelection() {
 	object := func(kind, name string) {
 		b.object(ruleSelectedByParent, templatePath+".labels", fmt.Sprintf("are selected by the parent's %s %s", kind, name), "remove the label that it selects by")
 	}
-	for _, service := range slices.Concat(b.bundle.Services, b.peers.missing) {
-		if service.Namespace == b.parent.Namespace && selects(service.Spec.Selector, podLabels) {
+	for _, service := range b.neighbouringServices() {
+		if selects(service.Spec.Selector, podLabels) {
 			object("Service", service.Name)
 		}
 	}

@@ -69,8 +69,8 @@ func (b *builder) dropSelectorLabels() {
 		}
 		dropAll(names, "the parent's Deployment")
 	}
-	for _, service := range slices.Concat(b.bundle.Services, b.peers.missing) {
-		if service.Namespace == b.parent.Namespace && selects(service.Spec.Selector, podLabels) {
+	for _, service := range b.neighbouringServices() {
+		if selects(service.Spec.Selector, podLabels) {
 			dropAll(sortedKeys(service.Spec.Selector), "Service "+service.Name)
 		}
 	}

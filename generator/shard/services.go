@@ -120,6 +120,13 @@ func (f *Fleet) addServices(services []*corev1.Service) {
 	}
 }
 
+// neighbouringServices returns the Services, shipped or generated, that could select a shard's pods.
+func (b *builder) neighbouringServices() []*corev1.Service {
+	return slices.DeleteFunc(slices.Concat(b.bundle.Services, b.peers.missing), func(s *corev1.Service) bool {
+		return s.Namespace != b.parent.Namespace
+	})
+}
+
 // selects applies a Service's selector. An empty one selects nothing.
 func selects(selector, podLabels map[string]string) bool {
 	return len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(podLabels))
