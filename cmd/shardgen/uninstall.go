@@ -28,7 +28,8 @@ func (a *app) uninstallCommand() *cobra.Command {
 		defer cancel()
 		var run report.Run
 		cluster, err := a.connect(ctx)
-		if run.Err = err; err == nil {
+		run.Err = err
+		if err == nil {
 			run.Result, run.Err = cluster.Uninstall(ctx, where.namespace, where.name, options)
 		}
 		return a.finish(run)

@@ -89,7 +89,8 @@ func (a *Assessment) Add(o Object) {
 		}
 		idle, reason := o.judge(a.now, false)
 		backlogged, _ := o.judge(a.now, true)
-		if finding.Reason = reason; idle == Healthy {
+		finding.Reason = reason
+		if idle == Healthy {
 			t.healthy++
 		} else {
 			t.judged = append(t.judged, judgement{finding, idle, backlogged})

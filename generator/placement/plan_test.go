@@ -73,7 +73,8 @@ func TestWhereATenantGoes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var want []assignment
-			if tt.tenant.Name = "t"; tt.key != "" {
+			tt.tenant.Name = "t"
+			if tt.key != "" {
 				want = []assignment{{Tenant: "t", Key: tt.key, Reason: tt.reason}}
 			}
 			assert.Equal(t, want, placement.Plan([]tenant{tt.tenant}, tt.shards, usual))

@@ -160,7 +160,8 @@ func (r *run) fault(format string, args ...any) {
 
 // summarise puts the state, as it is stored, in the result.
 func (r *run) summarise() {
-	if r.result.Held = nil; r.state.Hold != nil {
+	r.result.Held = nil
+	if r.state.Hold != nil {
 		r.result.Held = new(Held(*r.state.Hold))
 	}
 	r.result.Repairs = map[string]int{}

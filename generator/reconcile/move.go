@@ -120,7 +120,8 @@ func (r *run) relabel(ctx context.Context, to *member, alive []flux.Watch, j *jo
 		if !r.DryRun {
 			err = r.client.Relabel(ctx, j.FluxObject, r.policy.Spec.Shards.KeyLabel, j.To)
 		}
-		if j.done = err == nil; !apierrors.IsConflict(err) {
+		j.done = err == nil
+		if !apierrors.IsConflict(err) {
 			return client.IgnoreNotFound(err)
 		}
 		fresh, err := r.client.Release(ctx, j.Namespace, j.Name)

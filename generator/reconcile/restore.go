@@ -34,7 +34,8 @@ func (r *run) restore(ctx context.Context, f failure, members ...*member) error 
 	for i, m := range members {
 		want := cluster.ToObject(m.target)
 		m.deployment = &step{want: want, change: newChange(want, Configured, "restored to its last good spec")}
-		if m.deployment.change.Restarts = true; i == 0 {
+		m.deployment.change.Restarts = true
+		if i == 0 {
 			m.deployment.change.Failure = f.cause
 		}
 		up, err := r.putBack(ctx, m)

@@ -215,7 +215,8 @@ func (r *run) gateFresh(ctx context.Context, p *plan, fresh []*member) error {
 			r.state.Shard(m.name).New = false // from now on it is a broken shard like any other
 			r.faults = append(r.faults, err)
 		default:
-			if stop = append(stop, err); !held {
+			stop = append(stop, err)
+			if !held {
 				r.hold(m, f.cause)
 			}
 			held = true

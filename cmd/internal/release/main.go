@@ -27,7 +27,8 @@ func main() {
 	flag.StringVar(&r.dir, "dir", "dist", "the folder to write to")
 	binary := flag.String("binary", "", "a static program to pack in place of shardgen")
 	flag.Parse()
-	if r.compile = r.goBuild; *binary != "" {
+	r.compile = r.goBuild
+	if *binary != "" {
 		r.compile = func(platform) ([]byte, error) { return os.ReadFile(*binary) }
 	}
 
