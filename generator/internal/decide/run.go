@@ -111,6 +111,16 @@ func (r *Run) goTo(next stage) action.Action {
 	return nil
 }
 
+// finishThen returns a stage that takes some work to its end.
+func (r *Run) finishThen(work func(*snapshot.Snapshot) action.Action, next stage) stage {
+	return func(s *snapshot.Snapshot) action.Action {
+		if step := work(s); step != nil {
+			return step
+		}
+		return r.goTo(next)
+	}
+}
+
 // observeThen returns a stage that looks at the whole cluster, and brings the state up to date with it.
 func (r *Run) observeThen(next stage) stage {
 	return func(*snapshot.Snapshot) action.Action {

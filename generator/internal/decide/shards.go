@@ -101,12 +101,7 @@ func (r *Run) heldError() error {
 // repair ends a run with a pass that keeps every shard on its last good spec.
 func (r *Run) repair(s *snapshot.Snapshot) action.Action {
 	r.rollout = rollout.New(r.Settings, desired.Repair(s, r.state), r.state, &r.Outcome)
-	return r.goTo(func(s *snapshot.Snapshot) action.Action {
-		if next := r.rollout.Next(s); next != nil {
-			return next
-		}
-		return r.goTo(r.repairAdmission)
-	})
+	return r.goTo(r.finishThen(r.rollout.Next, r.repairAdmission))
 }
 
 // inheritIntake hands an intake key on once the run has pruned the shard whose

@@ -86,24 +86,13 @@ func (r *Run) admitThen(next stage) stage {
 
 // repairAdmission ends a run that places nothing. The policy in hand may be the one that failed, so it has no say.
 func (r *Run) repairAdmission(s *snapshot.Snapshot) action.Action {
-	keeper := admission.KeepLast(s, r.state, &r.Outcome)
-	return r.goTo(func(s *snapshot.Snapshot) action.Action {
-		if next := keeper.Next(s); next != nil {
-			return next
-		}
-		return r.goTo(nil)
-	})
+	return r.goTo(r.finishThen(admission.KeepLast(s, r.state, &r.Outcome).Next, nil))
 }
 
-func (r *Run) pruneUnwanted(s *snapshot.Snapshot) action.Action {
-	if r.prune == nil {
-		r.prune = prune.New(r.in, r.targets, r.state, &r.Outcome, r.Settle)
-		r.state.Placement.Notes = r.Outcome.Notes
-	}
-	if next := r.prune.Next(s); next != nil {
-		return next
-	}
-	return r.goTo(r.inheritIntake)
+func (r *Run) pruneUnwanted(*snapshot.Snapshot) action.Action {
+	r.prune = prune.New(r.in, r.targets, r.state, &r.Outcome, r.Settle)
+	r.state.Placement.Notes = r.Outcome.Notes
+	return r.goTo(r.finishThen(r.prune.Next, r.inheritIntake))
 }
 
 // endAdmission starts an uninstall, so that nothing more is born on a shard.
@@ -126,14 +115,7 @@ func (r *Run) planHandBack(s *snapshot.Snapshot) action.Action {
 	if err != nil {
 		r.Outcome.Fault("nothing is handed back: %w", err)
 	}
-	return r.goTo(r.handBack)
-}
-
-func (r *Run) handBack(s *snapshot.Snapshot) action.Action {
-	if next := r.placement.Move(s); next != nil {
-		return next
-	}
-	return r.goTo(r.removeAll)
+	return r.goTo(r.finishThen(r.placement.Move, r.removeAll))
 }
 
 func (r *Run) removeAll(s *snapshot.Snapshot) action.Action {

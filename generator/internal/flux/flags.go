@@ -39,7 +39,7 @@ func ArgsOf(c *corev1.Container) Args { return slices.Concat(c.Command, c.Args) 
 // Flags returns the flags in order. Controllers take no other arguments, so a
 // bare word after a flag is its value.
 func (a Args) Flags() []Flag {
-	var flags []Flag
+	flags := make([]Flag, 0, len(a))
 	for i := range a.end() {
 		if !strings.HasPrefix(a[i], "--") {
 			continue

@@ -48,23 +48,24 @@ func (r *Rollout) restartOne(s *snapshot.Snapshot) (action.Action, bool) {
 		return ping, false
 	}
 	working := slices.DeleteFunc(slices.Clone(waiting), func(m *member) bool { return !s.Condition(m.Name()).Works() })
-	turn := working
 	if len(working) == 0 { // doubtful ones go last, so that others can prove the revision first
-		turn = waiting
+		return r.tryDoubtful(s, waiting)
 	}
-	if err := r.obstacle(s, turn[0]); err != nil {
-		r.postpone(turn, err)
+	if err := r.obstacle(s, working[0]); err != nil {
+		r.postpone(working, err)
 		r.graduate(s, working)
 		return nil, true
-	}
-	if len(working) == 0 {
-		return r.tryDoubtful(s, waiting[0])
 	}
 	return r.restartIdle(s, working)
 }
 
 // tryDoubtful restarts a shard that is Ready and does not work, unless one that could prove the revision has had to wait.
-func (r *Rollout) tryDoubtful(s *snapshot.Snapshot, m *member) (action.Action, bool) {
+func (r *Rollout) tryDoubtful(s *snapshot.Snapshot, doubtful []*member) (action.Action, bool) {
+	m := doubtful[0]
+	if err := r.obstacle(s, m); err != nil {
+		r.postpone(doubtful, err)
+		return nil, true
+	}
 	busy := r.those(func(other *member) bool {
 		return other.Controller() == m.Controller() && !other.hasSpec && other.change.WaitedFor != nil
 	})
