@@ -109,9 +109,8 @@ func (x *executor) refresh() {
 	maps.Copy(s.Resources, x.others)
 	for _, d := range x.deployments {
 		seen := x.referee.sabotage.deployment(x.world, d)
-		resource := &snapshot.Resource{}
-		resource.TypeMeta, resource.ObjectMeta = seen.TypeMeta, seen.ObjectMeta
-		s.Deployments, s.Pods, s.Resources[manifest.IDOf(resource)] = append(s.Deployments, seen), append(s.Pods, seen.Pod.All...), resource
+		s.Deployments, s.Pods = append(s.Deployments, seen), append(s.Pods, seen.Pod.All...)
+		s.Resources[s.ID(manifest.DeploymentKind, d.name())] = d.resource
 	}
 	served := snapshot.Kind{Version: "v1"}
 	s.Kinds[manifest.AdmissionPolicyKind], s.Kinds[manifest.AdmissionBindingKind] = served, served

@@ -26,6 +26,7 @@ import (
 
 var (
 	histories = flag.Uint64("histories", 3000, "how many histories to run")
+	skipped   = flag.Uint64("skip", 0, "how many of the first histories to leave out, to resume or share a long run")
 	onlySeed  = flag.Uint64("seed", 0, "run this history alone, and print its trace")
 )
 
@@ -59,6 +60,7 @@ func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // histories keep little, and allocate much
 	const enough = 10
 	var next, failures atomic.Uint64
+	next.Store(*skipped)
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {

@@ -132,9 +132,9 @@ func (r *referee) deleting(d *deployment) {
 	}
 	newborn := func(tenant string) bool {
 		o := &object{}
-		o.Controller, o.Namespace = d.controller(), tenant
+		o.Controller, o.Namespace = d.controller, tenant
 		o.setKey(r.births.born(o))
-		return d.serves(o) && (d.controller() == flux.HelmController || r.births.placesAll())
+		return d.serves(o) && (d.controller == flux.HelmController || r.births.placesAll())
 	}
 	if r.births.inForce() && slices.ContainsFunc(tenants, newborn) {
 		r.fail(oneController, "%s is deleted while admission names it", d.name())

@@ -14,8 +14,8 @@ import (
 type sabotage rule
 
 func (s sabotage) deployment(w *world, d *deployment) *snapshot.Deployment {
-	if rule(s) != oneDown || d.pod == nil {
-		return w.look(d)
+	if truth := w.look(d); rule(s) != oneDown || d.pod == nil {
+		return truth
 	}
 	well := *d
 	well.pod, well.seen = &pod{uid: d.pod.uid, created: d.pod.created, started: d.pod.created}, nil

@@ -53,6 +53,7 @@ type world struct {
 
 type deployment struct {
 	spec       *appsv1.Deployment
+	controller string
 	generation int64
 	// stopped: someone has scaled it to 0.
 	stopped bool
@@ -63,6 +64,8 @@ type deployment struct {
 	since time.Time
 	// seen is how it looks to a run, or nil if that has changed.
 	seen *snapshot.Deployment
+	// resource is its metadata, as of the last look.
+	resource *snapshot.Resource
 	flux.Watch
 }
 
@@ -77,10 +80,6 @@ type pod struct {
 func (d *deployment) name() string  { return d.spec.Name }
 func (d *deployment) isShard() bool { return d.spec.Labels != nil }
 
-func (d *deployment) controller() string {
-	return flux.Identify(&d.spec.Spec.Template.Spec.Containers[0])
-}
-
 func (d *deployment) ready() bool {
 	return d.pod != nil && !d.pod.started.IsZero() && (d.pod.fault == none || d.pod.fault == silent)
 }
@@ -88,7 +87,7 @@ func (d *deployment) ready() bool {
 func (d *deployment) works() bool { return d.ready() && d.pod.fault == none }
 
 func (d *deployment) serves(o *object) bool {
-	return d.Matches(o.Namespace, o.Labels) && d.controller() == o.Controller
+	return d.controller == o.Controller && d.Matches(o.Namespace, o.Labels)
 }
 
 func (w *world) deployment(name string) *deployment {
@@ -105,7 +104,7 @@ func (w *world) servers(o *object) []*deployment {
 func (w *world) put(spec *appsv1.Deployment) {
 	d := w.deployment(spec.Name)
 	if d == nil {
-		d = &deployment{since: w.now}
+		d = &deployment{controller: flux.Identify(&spec.Spec.Template.Spec.Containers[0]), since: w.now}
 		w.deployments = append(w.deployments, d)
 	}
 	restarts := d.spec == nil || d.stopped || !slices.Equal(argsOf(d.spec), argsOf(spec))
@@ -187,7 +186,8 @@ func (w *world) look(d *deployment) *snapshot.Deployment {
 		live.Status.ReadyReplicas, available.Status = 1, corev1.ConditionTrue
 	}
 	live.Status.Conditions = []appsv1.DeploymentCondition{available}
-	d.seen = snapshot.NewDeployment(&live)
+	d.seen, d.resource = snapshot.NewDeployment(&live), &snapshot.Resource{}
+	d.resource.TypeMeta, d.resource.ObjectMeta = live.TypeMeta, live.ObjectMeta
 	d.seen.Pod = snapshot.Diagnose(&live, pods, w.now)
 	return d.seen
 }
