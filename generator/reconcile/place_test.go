@@ -299,3 +299,46 @@ func TestAShardThatComesBackAmidTheMovesKeepsWhatItHasInFlight(t *testing.T) {
 	w.apply(one, placing())
 	assert.Equal(t, map[string]int{"shard0": 20, "shard1": 1}, w.loads())
 }
+
+func TestAReleaseThatOthersKeepWritingToIsLeftToThem(t *testing.T) {
+	w := newWorld(t)
+	rekeyed, restless := w.release("tenant-a/rekeyed", intake), w.release("tenant-a/restless", intake)
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if writeTo(rekeyed.GetName())(r) {
+			w.patch(rekeyed, `{"metadata":{"labels":{"`+keyLabel+`":"theirs"}}}`)
+		} else if writeTo(restless.GetName())(r) {
+			w.patch(restless, `{"metadata":{"annotations":{"after":"`+restless.GetResourceVersion()+`"}}}`)
+		}
+		return send.RoundTrip(r)
+	}
+	assert.Equal(t, map[string]string{
+		"HelmRelease/tenant-a/rekeyed": "someone else changed its key", "HelmRelease/tenant-a/restless": "it keeps changing",
+	}, left(w.apply(one, placing())))
+	assert.Equal(t, map[string]string{"tenant-a/rekeyed": "theirs", "tenant-a/restless": intake}, w.keys())
+}
+
+func TestNoMoveLeavesAReleaseWithoutAController(t *testing.T) {
+	w := newWorld(t)
+	w.selectInParent("tier=gold,!" + keyLabel)
+	w.release("tenant-a/plain", intake)
+	w.patch(w.release("tenant-a/gold", intake), `{"metadata":{"labels":{"tier":"gold"}}}`)
+
+	assert.Equal(t, map[string]string{"HelmRelease/tenant-a/plain": "the shard's selector would not match it"}, left(w.apply(one, placing())))
+	assert.Equal(t, map[string]string{"tenant-a/plain": intake, "tenant-a/gold": "shard0"}, w.keys())
+}
+
+func TestNoMoveGivesAReleaseASecondController(t *testing.T) {
+	w := newWorld(t)
+	w.release("tenant-a/web", intake)
+	unpatched := &corev1.Pod{ObjectMeta: named("unpatched"), Spec: corev1.PodSpec{Containers: []corev1.Container{
+		{Name: "manager", Image: "registry.example/fluxcd/helm-controller:v1.4.0"},
+	}}}
+	w.create(unpatched)
+	unpatched.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "manager", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+	require.NoError(t, w.box.Client.Status().Update(t.Context(), unpatched))
+
+	assert.Equal(t, map[string]string{"HelmRelease/tenant-a/web": "a pod of unpatched would work on it too"}, left(w.apply(one, placing())))
+	w.delete(unpatched)
+	w.apply(one, placing())
+	assert.Equal(t, "shard0", w.keys()["tenant-a/web"])
+}

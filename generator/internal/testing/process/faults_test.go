@@ -13,7 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 )
 
 func TestAnUnreachableServerFailsWithinTheTimeout(t *testing.T) {
@@ -77,7 +80,18 @@ func TestShardsAreRepairedWhileTheirBundleCannotBeFetched(t *testing.T) {
 	status := fmt.Sprintf(`{"status":{"artifact":{"url":%q,"digest":%q}}}`, down.URL, digest.FromString("fleet"))
 	must(t, box.Kubectl, "patch", "gitrepository/fleet", "--subresource=status", "--type=merge", "--patch", status)
 
-	out, code := run(t, shardgen, append(apply, "--bundle=cluster:GitRepository/default/fleet")...)
+	apply = append(apply, "--bundle=cluster:GitRepository/default/fleet")
+	out, code := run(t, shardgen, append(apply, "--policy", file(t, "typo.yaml", fixture.PolicyText("shard: {count: 2}")))...)
+	assert.Equal(t, 3, code, "a refused policy is still refused as such\n%s", out)
+
+	lease := []string{"-n", namespace, "patch", "lease/shardgen-default", "--type=merge", "--patch"}
+	must(t, box.Kubectl, append(lease, fmt.Sprintf(`{"spec":{"holderIdentity":"another","renewTime":%q}}`, time.Now().Format(metav1.RFC3339Micro)))...)
+	out = must(t, shardgen, append(apply, "--skip-if-locked")...)
+	assert.Contains(t, out, "another holds the Lease")
+	assert.NotContains(t, out, "repaired")
+	must(t, box.Kubectl, append(lease, `{"spec":{"holderIdentity":null}}`)...)
+
+	out, code = run(t, shardgen, apply...)
 	assert.Equal(t, 1, code)
 	assert.Contains(t, out, "the bundle cannot be fetched")
 	assert.Equal(t, "1", must(t, box.Kubectl, "-n", namespace, "get", "deployment/"+source, "-o=jsonpath={.spec.replicas}"))

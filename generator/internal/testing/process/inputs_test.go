@@ -210,3 +210,11 @@ func TestASignalEndsTheWaitForAnInput(t *testing.T) {
 		require.NoError(t, errors.Join(stdin.Close(), pipe.Close()))
 	}
 }
+
+func TestALiveDiffPutsABundleWithNoNamespaceWhereApplyDoes(t *testing.T) {
+	reset(t)
+	chart := file(t, "chart.yaml", strings.ReplaceAll(read(t, aio), "  namespace: "+namespace+"\n", ""))
+	apply := append(applying(t, two), "--bundle", chart)
+	must(t, shardgen, apply...)
+	must(t, shardgen, append([]string{"diff"}, apply[1:]...)...)
+}
