@@ -18,25 +18,27 @@ import (
 )
 
 func (r reader) compareAll(ctx context.Context, items []*action.Item, withDiff bool) {
-	for _, item := range items {
-		want := manifest.ToObject(item.Want)
-		live, err := r.observer.Live(manifest.IDOf(want))
-		// The snapshot holds only those canaries that are labelled as such.
-		stale := live == nil && manifest.IsCanary(manifest.IDOf(want))
-		if err != nil {
-			item.Err = err
-			continue
-		}
-		item.Err = retryOnConflict(func() (err error) {
-			if stale {
-				if live, err = r.client.Get(ctx, want); err != nil {
-					return err
-				}
-			}
-			stale = true
-			return r.compare(ctx, item, want, live, withDiff)
-		})
+	together(items, func(item *action.Item) { item.Err = r.compareAsSeen(ctx, item, withDiff) })
+}
+
+// compareAsSeen starts from the object as it was observed, and reads it again after a conflict.
+func (r reader) compareAsSeen(ctx context.Context, item *action.Item, withDiff bool) error {
+	want := manifest.ToObject(item.Want)
+	live, err := r.observer.Live(manifest.IDOf(want))
+	if err != nil {
+		return err
 	}
+	// The snapshot holds only those canaries that are labelled as such.
+	stale := live == nil && manifest.IsCanary(manifest.IDOf(want))
+	return retryOnConflict(func() (err error) {
+		if stale {
+			if live, err = r.client.Get(ctx, want); err != nil {
+				return err
+			}
+		}
+		stale = true
+		return r.compare(ctx, item, want, live, withDiff)
+	})
 }
 
 // compare finds out, by a server-side dry run, how a live object differs from the wanted one.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
@@ -18,20 +19,7 @@ var errNoCanary = errors.New("it has no canary to ping")
 
 // ping leaves a result for each controller in the snapshot. What goes wrong with one says nothing of the others.
 func (x *Live) ping(ctx context.Context, a *action.Ping) error {
-	s, waiting := x.Snapshot(), map[*snapshot.Watcher]string{}
-	for _, w := range a.Controllers {
-		ping, request := snapshot.Ping{Err: errNoCanary}, ""
-		if canary := s.Canary(w); canary != nil {
-			var err error
-			request, ping, err = x.client.Ping(ctx, canary, flux.Get(w.Controller).Canary)
-			ping.Err = err
-		}
-		ping.Process = w.Deployment.Pod.Process()
-		s.Pings[w.Name()] = ping
-		if ping.Err == nil {
-			waiting[w] = request
-		}
-	}
+	waiting := x.ask(ctx, a.Controllers)
 	answered := func() (bool, error) { return x.collect(ctx, waiting), nil }
 	// Most answer at once, which is not worth a line.
 	err := Poll(ctx, slices.MinFunc([]time.Time{time.Now().Add(time.Second), a.Until}, time.Time.Compare), answered)
@@ -45,8 +33,28 @@ func (x *Live) ping(ctx context.Context, a *action.Ping) error {
 	for w := range waiting {
 		x.judge(ctx, w)
 	}
-	s.Expire()
+	x.Snapshot().Expire()
 	return x.refresh(ctx, soon())
+}
+
+// ask returns the request that each controller has to answer.
+func (x *Live) ask(ctx context.Context, controllers []*snapshot.Watcher) map[*snapshot.Watcher]string {
+	s, waiting := x.Snapshot(), map[*snapshot.Watcher]string{}
+	var noting sync.Mutex
+	together(controllers, func(w *snapshot.Watcher) {
+		ping, request, err := snapshot.Ping{}, "", errNoCanary
+		if canary := s.Canary(w); canary != nil {
+			request, ping, err = x.client.Ping(ctx, canary, flux.Get(w.Controller).Canary)
+		}
+		ping.Process, ping.Err = w.Deployment.Pod.Process(), err
+
+		noting.Lock()
+		defer noting.Unlock()
+		if s.Pings[w.Name()] = ping; err == nil {
+			waiting[w] = request
+		}
+	})
+	return waiting
 }
 
 // collect notes the answers that have come, and reports whether that is all of them.

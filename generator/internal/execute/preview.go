@@ -105,14 +105,16 @@ func (x *Preview) list(ctx context.Context, a *action.List) {
 
 // compareAgain goes by the real objects, so that an object that is written twice shows its whole change.
 func (x *Preview) compareAgain(ctx context.Context, items []*action.Item) {
+	var changed []*action.Item
 	for _, item := range items {
 		written, wasWritten := x.written[manifest.IDOf(item.Want)]
 		if written == manifest.Fingerprint(item.Want) {
 			continue
 		}
 		item.Adopt = item.Adopt || wasWritten
-		x.compareAll(ctx, []*action.Item{item}, true)
+		changed = append(changed, item)
 	}
+	x.compareAll(ctx, changed, true)
 }
 
 func (x *Preview) write(items []*action.Item) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
 	"github.com/flux-shardgen/shardgen/generator/internal/drift"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -67,22 +65,14 @@ func (x *Live) write(ctx context.Context, item *action.Item) error {
 	return nil
 }
 
-const moveWorkers = 8
-
 func (x *Live) move(ctx context.Context, a *action.Move) error {
 	if err := x.lease.Confirm(ctx); err != nil {
 		return err
 	}
 	x.log.Info("moving objects", "done", a.Done, "total", a.Total)
-	var group errgroup.Group
-	group.SetLimit(moveWorkers)
-	for _, item := range a.Items {
-		group.Go(func() error {
-			item.Stored, item.Conflict, item.Err = x.client.Relabel(ctx, item.Object, a.Label, item.Key)
-			return nil
-		})
-	}
-	_ = group.Wait() // each item holds its own error
+	together(a.Items, func(item *action.Relabel) {
+		item.Stored, item.Conflict, item.Err = x.client.Relabel(ctx, item.Object, a.Label, item.Key)
+	})
 	return x.refresh(ctx, soon())
 }
 
