@@ -38,9 +38,9 @@ type Live struct {
 	store *cluster.Store
 	log   *slog.Logger
 
-	// pause grows while one wait goes on, and waitingFor is what that is for.
-	pause      time.Duration
-	waitingFor string
+	// One wait may take many actions.
+	waitingFor   string
+	waitingSince time.Time
 }
 
 // NewLive returns an executor that writes for as long as it holds the Lease. The
@@ -88,7 +88,7 @@ func (x *Live) Do(ctx context.Context, next action.Action) error {
 
 	s.Expire()
 	if _, writes := next.(action.Write); writes {
-		x.pause, x.waitingFor = 0, ""
+		x.waitingFor = ""
 	}
 	var err error
 	switch a := next.(type) {
@@ -123,11 +123,10 @@ func (x *Live) Do(ctx context.Context, next action.Action) error {
 
 func (x *Live) wait(ctx context.Context, a *action.Wait) error {
 	if a.Why != x.waitingFor {
-		x.waitingFor, x.pause = a.Why, 0
+		x.waitingFor, x.waitingSince = a.Why, time.Now()
 		x.log.Info("waiting for "+a.Why, "until", cmp.Or(a.Limit, a.Until).Truncate(time.Second))
 	}
-	x.pause = nextPause(x.pause)
-	if err := sleep(ctx, min(x.pause, time.Until(a.Until))); err != nil {
+	if err := pause(ctx, x.waitingSince, a.Until); err != nil {
 		return err
 	}
 	return x.refresh(ctx, a.Until)
