@@ -58,6 +58,9 @@ func TestBootstrapWithAdmission(t *testing.T) {
 		c.awaitApplied("flux-system", c.revision(f.repository))
 		c.await("shardgen's Kustomization to go", func() bool { return gone(c.object(kustomizations, namespace, "shardgen")) })
 		c.awaitDeployments()
+		c.await("the parents' old pods to go", func() bool {
+			return c.kubectl("get", "pods", "--output=jsonpath={.items[*].metadata.deletionTimestamp}") == ""
+		})
 		c.shell(f.repository, c.documented("docs/install.md", "delete lease"))
 		c.reconcileTeams()
 		c.assertNeverUpgraded(f)
