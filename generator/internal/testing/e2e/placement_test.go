@@ -55,7 +55,7 @@ func placeTeams(c cluster, f *fleet, install string) {
 			c := c.in(t)
 			c.reconcileTeams()
 			c.assertNeverUpgraded(f)
-			assertOnlyTheKnownGap(c, failed())
+			assertOnlyKnownGaps(c, failed())
 		})
 	}
 	resize := func(count int) func(cluster) {
@@ -160,8 +160,9 @@ func keysOf(objects []object) map[string]string {
 	return keys
 }
 
-// assertOnlyTheKnownGap excuses a chart that reconciled after its repository had moved and before it did, and its release.
-func assertOnlyTheKnownGap(c cluster, failed []object) {
+// assertOnlyKnownGaps excuses a chart that reconciled after its repository had moved and before it did, with
+// its release, and a consumer that reconciled while its source's new shard was fetching the artifact again.
+func assertOnlyKnownGaps(c cluster, failed []object) {
 	inGap := map[string]bool{}
 	for _, o := range failed {
 		if o.Kind == "HelmChart" && o.ready().Reason == "SourceUnavailable" {
@@ -170,11 +171,17 @@ func assertOnlyTheKnownGap(c cluster, failed []object) {
 	}
 	for _, o := range failed {
 		report := c.Error
-		if inGap[o.Namespace] && (o.Kind == "HelmChart" || o.ready().Reason == "SourceNotReady") {
+		if inGap[o.Namespace] && (o.Kind == "HelmChart" || o.ready().Reason == "SourceNotReady") || awaitsArtifact(o) {
 			report = c.Log
 		}
 		report(failure(o))
 	}
+}
+
+func awaitsArtifact(o object) bool {
+	message := o.ready().Message
+	return o.Kind == "Kustomization" && strings.HasPrefix(message, "Source artifact not found, retrying") ||
+		o.Kind == "HelmRelease" && strings.HasSuffix(message, "does not have an artifact")
 }
 
 func failure(o object) string {
