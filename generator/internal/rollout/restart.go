@@ -116,14 +116,20 @@ func (r *Rollout) postpone(members []*member, why error) {
 	r.out.Fault("%w", why)
 }
 
-// try restarts a shard that has a ready pod, with a way back on record.
+// try restarts a shard that has a ready pod, with a way back on record if there is one.
 func (r *Rollout) try(s *snapshot.Snapshot, m *member) action.Action {
 	restart := r.restart(s, m)
-	if !m.record.Phase.InChange() {
+	if !m.record.Phase.InChange() && hasWayBack(m) {
 		m.record.Phase, m.record.Fallback = state.Trial, r.running(s, m)
 	}
 	r.idleUntil = never
 	return restart
+}
+
+// hasWayBack is false for a silent shard that is new, whose spec has never worked, or draining, which
+// no revision could mend. A restore would leave either one down for good, and in the way of the others.
+func hasWayBack(m *member) bool {
+	return m.before != snapshot.Silent || m.record.Phase != state.New && !m.Draining
 }
 
 func (r *Rollout) restart(s *snapshot.Snapshot, members ...*member) action.Action {
