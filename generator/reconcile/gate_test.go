@@ -130,6 +130,19 @@ func TestARevisionThatRunsAShardOutOfMemoryLaterIsRolledBackAndNoTenantMoves(t *
 	}
 }
 
+func TestNoShardIsRestoredToASpecThatNeverWorked(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.expectSilence()
+	w.failing("did not answer its canary", two, faulty(sandbox.Silent))
+	w.apply(two)
+	w.fail(shard1, sandbox.OOM)
+
+	assert.Contains(t, warnings(w.apply(two)), "OOMKilled")
+	assert.NotContains(t, w.env(shard0), standin.FaultVar)
+	assert.Equal(t, 2, w.node.Starts(shard0))
+}
+
 func TestALostNodeAfterARolloutIsNotTheRevisionsFault(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
