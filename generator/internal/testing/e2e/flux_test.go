@@ -118,6 +118,9 @@ spec: {interval: 5s, chartRef: {kind: OCIRepository, name: chart}}
 	c.kubectl("delete", "helmrelease/hello", "ocirepository/chart")
 }
 
+// withoutProxy answers the warning that the shards lose the parent's proxy.
+const withoutProxy = `controllers: [{name: helm-controller, env: {deny: ["*_PROXY", "SOURCE_*_LOCALHOST", "KUBERNETES_SERVICE_*"]}}]`
+
 func deliverThroughFlux(c cluster) {
 	publish, alerted := c.source("fleet"), c.alert("shardgen")
 	c.apply(fmt.Appendf(nil, `apiVersion: kustomize.toolkit.fluxcd.io/v1
@@ -132,7 +135,7 @@ spec:
 
 	for _, concurrent := range []string{"8", "9"} {
 		previous := get[batchv1.Job](c, upgradeJob).UID
-		c.writePolicy(two, "concurrent: "+concurrent)
+		c.writePolicy(two, withoutProxy, "concurrent: "+concurrent)
 		publish(c.overlay())
 		c.await("a new upgrade Job", func() bool {
 			current := get[batchv1.Job](c, upgradeJob).UID
