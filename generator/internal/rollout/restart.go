@@ -119,8 +119,12 @@ func (r *Rollout) postpone(members []*member, why error) {
 // try restarts a shard that has a ready pod, with a way back on record if there is one.
 func (r *Rollout) try(s *snapshot.Snapshot, m *member) action.Action {
 	restart := r.restart(s, m)
-	if !m.record.Phase.InChange() && hasWayBack(m) {
+	switch {
+	case m.record.Phase.InChange():
+	case hasWayBack(m):
 		m.record.Phase, m.record.Fallback = state.Trial, r.running(s, m)
+	case m.record.Phase == state.New: // or it would drain on the silent spec
+		m.record.Good = m.Spec
 	}
 	r.idleUntil = never
 	return restart

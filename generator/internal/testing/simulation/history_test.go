@@ -42,6 +42,7 @@ var rareSeeds = []uint64{
 	82903,  // a shard that a restore did not cure is changed again, and is no worse
 	111496, // as the first, and the shards to drain to are new and have a change waiting
 	176057, // as the second, before any other shard has the key
+	195965, // a new shard is silent, is mended by a run that is killed, and then drains
 	681241, // a run is killed as it changes a draining shard that has never worked
 	734021, // new shards are silent, are mended, and one crashes while they are on probation
 }
