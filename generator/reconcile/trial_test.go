@@ -70,6 +70,34 @@ func TestARestoreGoesBackToWhatWasRunning(t *testing.T) {
 	assert.Empty(t, w.status(0).Problems)
 }
 
+func TestASilentShardThatCannotBeRestoredKeepsTheOthersAsTheyAre(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.apply(two)
+	w.expectSilence()
+	w.killAtWriteTo(shard0, two, faulty(sandbox.Silent))
+	w.setEnv(shard1, "HTTPS_PROXY", "http://proxy.example")
+	w.await()
+	defer w.refuse(deployments, `object.metadata.name == "`+shard0+`"`)()
+
+	w.failing(shard0+" has not worked since it was restarted", two)
+	assert.Contains(t, w.env(shard1), "HTTPS_PROXY")
+}
+
+func TestADrainingShardsOwnSpecHoldsNoRevision(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.options.Wait = false
+	w.apply(two, faulty(sandbox.OOM))
+	w.options.Wait = true
+	w.setEnv(shard1, standin.FaultVar, "") // a fix by hand, which the last good spec lacks
+	w.release("apps/web", "shard1")
+
+	assert.Nil(t, w.failing(shard1+" failed its gate", one).Held)
+	w.apply(one)
+	assert.Empty(t, w.status(0).Problems)
+}
+
 func TestADeletedShardKeepsItsLastGoodSpec(t *testing.T) {
 	w := newWorld(t)
 	w.apply(two)

@@ -26,6 +26,14 @@ func Controller(shard *appsv1.Deployment) (flux.Controller, *corev1.Container) {
 	return flux.Get(name), flux.Container(&shard.Spec.Template.Spec, name)
 }
 
+// Image returns that of a shard's controller, or "" if it has none.
+func Image(shard *appsv1.Deployment) string {
+	if _, container := Controller(shard); container != nil {
+		return container.Image
+	}
+	return ""
+}
+
 // Watch returns what a shard watches. One that cannot run at all still has
 // the objects of its key waiting for it.
 func Watch(shard *appsv1.Deployment) flux.Watch {

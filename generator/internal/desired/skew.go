@@ -54,10 +54,8 @@ func (p planner) followParent() map[string]string {
 
 // currentImage returns the image that a shard stays on. A new one takes the parent's.
 func (p planner) currentImage(shard Shard, parent *snapshot.Watcher) string {
-	if good := p.state.Lookup(shard.Name()).Good; good != nil {
-		if _, container := companion.Controller(good); container != nil {
-			return container.Image
-		}
+	if good := p.state.Lookup(shard.Name()).Good; good != nil && companion.Image(good) != "" {
+		return companion.Image(good)
 	}
 	if live := p.seen.Shard(shard.Name()); live != nil {
 		return live.Container.Image

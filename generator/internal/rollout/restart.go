@@ -40,11 +40,13 @@ func (r *Rollout) restartOne(s *snapshot.Snapshot) (action.Action, bool) {
 		return nil, false
 	}
 	// One that is itself down from a change has nothing more to lose.
-	if i := slices.IndexFunc(waiting, func(m *member) bool { return isDownFromChange(s, m.Name(), *m.record) }); i >= 0 {
+	if i := slices.IndexFunc(waiting, func(m *member) bool { return r.isDownFromChange(s, m) }); i >= 0 {
 		return r.restart(s, waiting[i]), false
 	}
-	// Ready proves little. One that already does no work must not get the revision blamed.
-	if ping := r.ping(s, waiting, s.Within(r.PingTimeout)); ping != nil {
+	// Ready proves little. One that already does no work must not get the revision
+	// blamed, and one that this pass could not write may be down from an earlier change.
+	doubted := slices.DeleteFunc(slices.Clone(r.members), func(m *member) bool { return !slices.Contains(waiting, m) && !r.inChange(m) })
+	if ping := r.ping(s, doubted, s.Within(r.PingTimeout)); ping != nil {
 		return ping, false
 	}
 	working := slices.DeleteFunc(slices.Clone(waiting), func(m *member) bool { return !s.Condition(m.Name()).Works() })
@@ -76,18 +78,23 @@ func (r *Rollout) tryDoubtful(s *snapshot.Snapshot, doubtful []*member) (action.
 	return nil, true
 }
 
-func isDownFromChange(s *snapshot.Snapshot, shard string, record state.Shard) bool {
-	return record.Phase.InChange() && !s.UpAndWorking(shard)
+func (r *Rollout) isDownFromChange(s *snapshot.Snapshot, m *member) bool {
+	return r.inChange(m) && !s.UpAndWorking(m.Name())
+}
+
+// inChange reports whether shardgen may have taken down a shard that it still looks after.
+func (r *Rollout) inChange(m *member) bool {
+	return m.Exempt == "" && r.state.Lookup(m.Name()).Phase.InChange()
 }
 
 // obstacle says why a shard with a ready pod may not be restarted now, or is nil.
 func (r *Rollout) obstacle(s *snapshot.Snapshot, next *member) error {
 	for _, m := range r.members {
 		// No revision reaches a draining shard. Its cure is a shard to drain to, so it must not keep one from being mended.
-		if m.Exempt != "" || m.Draining && !s.Condition(next.Name()).Works() {
+		if m.Draining && !s.Condition(next.Name()).Works() {
 			continue
 		}
-		if isDownFromChange(s, m.Name(), r.state.Lookup(m.Name())) {
+		if r.isDownFromChange(s, m) {
 			return fmt.Errorf("%s has not worked since it was restarted, so %s and the others that work stay as they are; mend it, or pass --retry to go on without it",
 				m.subject(), next.Name())
 		}

@@ -52,7 +52,7 @@ func (r *Rollout) turnBack(s *snapshot.Snapshot, m *member, story *undo) {
 	fallback := companion.WithIntake(record.Fallback, slices.DeleteFunc(companion.IntakeKeys(record.Fallback), handedOn))
 
 	wasRepair := !r.rollsOut() || m.change.Drift
-	if wasRepair || record.Good == nil || record.Phase == state.Probation {
+	if wasRepair || m.Draining || record.Good == nil || record.Phase == state.Probation {
 		record.Good = fallback
 	}
 	if wasRepair && r.state.Intake.Holder == m.Name() && len(companion.IntakeKeys(fallback)) == 0 {
@@ -89,7 +89,7 @@ func (r *Rollout) confirmRestored(s *snapshot.Snapshot) (action.Action, bool) {
 		return ping, false
 	}
 	for _, m := range restored {
-		if !isDownFromChange(s, m.Name(), *m.record) {
+		if !r.isDownFromChange(s, m) {
 			m.record.Phase = state.Stable
 		}
 	}

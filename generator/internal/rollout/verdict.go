@@ -122,6 +122,9 @@ func (r *Rollout) failTrial(s *snapshot.Snapshot, m *member, f failure) {
 	case excused || isHarmless(record.Fallback, m.Spec):
 		record.Phase, record.Fallback = state.Restoring, nil
 		r.failRestore(s, m, f)
+	// A draining shard takes nothing from a revision but its image.
+	case m.Draining && companion.Image(record.Fallback) == companion.Image(m.Spec):
+		r.restore(s, f, "", m)
 	case f.ofWork:
 		r.restore(s, f, r.targets.Revision, m, r.onProbation(r.targets.Revision, m)...)
 	default:

@@ -43,6 +43,8 @@ var rareSeeds = []uint64{
 	111496, // as the first, and the shards to drain to are new and have a change waiting
 	176057, // as the second, before any other shard has the key
 	195965, // a new shard is silent, is mended by a run that is killed, and then drains
+	617374, // a shard is silent in a cut-off trial, and its next change is refused
+	637863, // a draining shard's last good spec had passed on readiness alone, and is silent
 	681241, // a run is killed as it changes a draining shard that has never worked
 	734021, // new shards are silent, are mended, and one crashes while they are on probation
 }
