@@ -80,6 +80,23 @@ func TestTheCheckAfterARunRepeatsNoPing(t *testing.T) {
 	assert.NotContains(t, strings.Join(w.written(), " "), "-shard", "only the parents are yet to be asked")
 }
 
+func TestARunAsksTheParentsWithoutWaitingForThem(t *testing.T) {
+	parallel(t)
+	w := checkedWorld(t, one)
+	w.fail("flux", sandbox.Silent)
+	w.options.PingTimeout = time.Minute
+	w.written()
+
+	began := time.Now()
+	result := w.apply(one)
+	assert.Less(t, time.Since(began), 15*time.Second)
+	assert.Contains(t, strings.Join(w.written(), " "), "flux-helm-controller-canary")
+
+	status, err := w.cluster().Check(t.Context(), result, shortPing)
+	require.NoError(t, err)
+	assert.Len(t, status.Problems, 2, "the check waits for them itself")
+}
+
 func TestHealingIsLimitedInRate(t *testing.T) {
 	parallel(t)
 	w := checkedWorld(t, two)

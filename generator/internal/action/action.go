@@ -102,6 +102,8 @@ type Ping struct {
 	writing
 	Controllers []*snapshot.Watcher
 	Until       time.Time
+	// InPassing are asked too, and not waited for. One that is slower than the others counts as not asked.
+	InPassing []*snapshot.Watcher
 }
 
 // Apply writes objects, none of which costs a shard its pod.

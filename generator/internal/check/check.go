@@ -18,7 +18,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/observe"
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
-	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 	"github.com/flux-shardgen/shardgen/generator/internal/state"
 	"github.com/flux-shardgen/shardgen/generator/internal/tenancy"
@@ -98,21 +97,13 @@ func Run(ctx context.Context, client *cluster.Client, log *slog.Logger, namespac
 	return &c.Findings, nil
 }
 
-// unasked returns the Ready controllers that are still to be pinged: the policy's shards, and any other that it has a canary for.
-func (c *checker) unasked() (controllers []*snapshot.Watcher) {
-	for _, d := range c.seen.Deployments {
-		for _, w := range d.Watchers {
-			_, asked := c.seen.Ping(w)
-			if !asked && d.Pod.Ready && (c.isShard(w) || c.seen.Canary(w) != nil) {
-				controllers = append(controllers, w)
-			}
-		}
+// unasked returns the Ready controllers that are still to be pinged.
+func (c *checker) unasked() []*snapshot.Watcher {
+	controllers := c.seen.UnaskedParents()
+	for _, d := range c.seen.Shards() {
+		controllers = append(controllers, c.seen.Unasked(d.Name)...)
 	}
 	return controllers
-}
-
-func (c *checker) isShard(w *snapshot.Watcher) bool {
-	return c.seen.Owns(w.Deployment) && w.Controller == w.Deployment.Labels[owner.ControllerLabel]
 }
 
 // assess takes in the objects one at a time, so that its memory does not grow with a healthy fleet.

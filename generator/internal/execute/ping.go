@@ -19,11 +19,21 @@ var errNoCanary = errors.New("it has no canary to ping")
 
 // ping leaves a result for each controller in the snapshot. What goes wrong with one says nothing of the others.
 func (x *Live) ping(ctx context.Context, a *action.Ping) error {
-	waiting := x.ask(ctx, a.Controllers)
-	answered := func() (bool, error) { return x.collect(ctx, waiting), nil }
-	// Most answer at once, which is not worth a line.
-	err := Poll(ctx, slices.MinFunc([]time.Time{time.Now().Add(time.Second), a.Until}, time.Time.Compare), answered)
-	if err == nil && len(waiting) > 0 && time.Now().Before(a.Until) {
+	waiting := x.ask(ctx, slices.Concat(a.InPassing, a.Controllers))
+	pending := func() bool {
+		return slices.ContainsFunc(a.Controllers, func(w *snapshot.Watcher) bool { return waiting[w] != "" })
+	}
+	answered := func() (bool, error) {
+		x.collect(ctx, waiting)
+		return !pending(), nil
+	}
+	// Most answer at once, which is worth no line. The shards are read meanwhile, and again after a longer wait.
+	err := x.refresh(ctx, soon())
+	if err == nil {
+		err = Poll(ctx, slices.MinFunc([]time.Time{time.Now().Add(time.Second), a.Until}, time.Time.Compare), answered)
+	}
+	slow := pending()
+	if err == nil && slow && time.Now().Before(a.Until) {
 		x.log.Info("waiting for the canaries", "until", a.Until.Truncate(time.Second))
 		err = Poll(ctx, a.Until, answered)
 	}
@@ -31,7 +41,14 @@ func (x *Live) ping(ctx context.Context, a *action.Ping) error {
 		return err
 	}
 	for w := range waiting {
-		x.judge(ctx, w)
+		if slices.Contains(a.InPassing, w) {
+			delete(x.Snapshot().Pings, w.Name())
+		} else {
+			x.judge(ctx, w)
+		}
+	}
+	if !slow {
+		return nil
 	}
 	x.Snapshot().Expire()
 	return x.refresh(ctx, soon())
@@ -57,8 +74,8 @@ func (x *Live) ask(ctx context.Context, controllers []*snapshot.Watcher) map[*sn
 	return waiting
 }
 
-// collect notes the answers that have come, and reports whether that is all of them.
-func (x *Live) collect(ctx context.Context, waiting map[*snapshot.Watcher]string) bool {
+// collect notes the answers that have come.
+func (x *Live) collect(ctx context.Context, waiting map[*snapshot.Watcher]string) {
 	s := x.Snapshot()
 	for _, controller := range flux.Controllers {
 		if slices.ContainsFunc(slices.Collect(maps.Keys(waiting)), func(w *snapshot.Watcher) bool { return w.Controller == controller.Name }) {
@@ -80,7 +97,6 @@ func (x *Live) collect(ctx context.Context, waiting map[*snapshot.Watcher]string
 		s.Pings[w.Name()] = ping
 		delete(waiting, w)
 	}
-	return len(waiting) == 0
 }
 
 // judge tells a controller that was too busy to answer from one that is silent.

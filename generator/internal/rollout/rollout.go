@@ -117,5 +117,9 @@ func (r *Rollout) ping(s *snapshot.Snapshot, members []*member, until time.Time)
 	if r.PingTimeout == 0 || len(unasked) == 0 {
 		return nil
 	}
-	return &action.Ping{Controllers: unasked, Until: until}
+	ping := &action.Ping{Controllers: unasked, Until: until}
+	if r.PingAll { // this spares the check that follows a round of its own
+		ping.InPassing = s.UnaskedParents()
+	}
+	return ping
 }

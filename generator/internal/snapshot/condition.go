@@ -137,6 +137,18 @@ func (s *Snapshot) Unasked(shards ...string) []*Watcher {
 	return unasked
 }
 
+// UnaskedParents is Unasked for the controllers that are not the policy's, and that it has a canary for.
+func (s *Snapshot) UnaskedParents() (unasked []*Watcher) {
+	for _, d := range s.Deployments {
+		for _, w := range d.Watchers {
+			if _, asked := s.Ping(w); !asked && d.Pod.Ready && !s.Owns(d) && s.Canary(w) != nil {
+				unasked = append(unasked, w)
+			}
+		}
+	}
+	return unasked
+}
+
 // Judge returns how a ping that was not answered ends, given the objects of the controller's kinds.
 func Judge(w *Watcher, ping Ping, objects []*Object, now time.Time) Answer {
 	controller := w.Health()

@@ -70,7 +70,7 @@ func BenchmarkApply(b *testing.B) {
 			b.ReportMetric(written(), "no-op-writes")
 			costs := measure(b, 11, map[string][]string{"no-op": asJob(apply...), "kubectl": kubectl})
 			reportRatio(b, costs, "kubectl", "no-op")
-			measure(b, 1, map[string][]string{"check": asJob(append(apply, "--check")...)})
+			measure(b, 5, map[string][]string{"check": asJob(append(apply, "--check")...)})
 		})
 	}
 }
