@@ -28,6 +28,8 @@ type Shard struct {
 	Evacuate bool
 	// Fixed is the load that it has from releases that cannot be moved.
 	Fixed int
+	// Saturated: it works, and is only too busy to be Ready. Tenants may leave it for balance.
+	Saturated bool
 }
 
 // Rebalance bounds the moves that are made for balance alone.

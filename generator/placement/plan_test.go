@@ -96,6 +96,14 @@ func TestRebalancingStopsAtItsBudget(t *testing.T) {
 	}
 }
 
+func TestASaturatedShardGivesTenantsUpAndTakesNone(t *testing.T) {
+	shards := append(ready("a"), shard{Key: "b", Saturated: true})
+
+	assert.Len(t, placement.Plan(crowd("b", 6), shards, usual), 3)
+	assert.Empty(t, placement.Plan(crowd("a", 6), shards, usual))
+	assert.Empty(t, placement.Plan(crowd("b", 6), shards[1:], usual))
+}
+
 func TestFirstPlacementAndDrainsNeedNoBudget(t *testing.T) {
 	tenants := append(crowd(intake, 30), crowd("gone", 30)...)
 

@@ -78,6 +78,7 @@ func drawFleet(t *rapid.T, outages bool) fleet {
 	for _, key := range keys {
 		s := shard{Key: key, Ready: !outages || rapid.IntRange(0, 3).Draw(t, "health") < 3, Fixed: rapid.IntRange(0, 30).Draw(t, "fixed")}
 		s.Evacuate = !s.Ready && rapid.Bool().Draw(t, "evacuate")
+		s.Saturated = !s.Ready && !s.Evacuate && rapid.Bool().Draw(t, "saturated")
 		f.shards = append(f.shards, s)
 	}
 	seldom := rapid.SampledFrom(append(make([]string, 4*len(keys)), keys...))

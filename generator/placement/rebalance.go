@@ -6,25 +6,28 @@ import "slices"
 // threshold. Every move narrows a gap, so it ends; and it ends only where no
 // move is left, so planning again from its result moves nothing.
 func (p *planner) rebalance(limits Rebalance) {
-	ready := slices.DeleteFunc(slices.Clone(p.bins), func(b *bin) bool { return !b.Ready })
+	if p.lightest() == nil {
+		return
+	}
+	working := slices.DeleteFunc(slices.Clone(p.bins), func(b *bin) bool { return !b.Ready && !b.Saturated })
 	total := 0
-	for _, b := range ready {
+	for _, b := range working {
 		total += b.load
 	}
 	// No gap can pass the whole load, and a larger threshold could overflow.
-	threshold := min(limits.Threshold, 100*len(ready))
+	threshold := min(limits.Threshold, 100*len(working))
 	for budget := limits.Budget; ; {
 		to := p.lightest()
 		var donors []*bin
-		for _, b := range ready {
-			if (b.load-to.load)*100*len(ready) > threshold*total {
+		for _, b := range working {
+			if (b.load-to.load)*100*len(working) > threshold*total {
 				donors = append(donors, b)
 			}
 		}
 		if len(donors) == 0 {
 			return
 		}
-		chosen := p.bestMove(donors, to, total/len(ready), budget > 0)
+		chosen := p.bestMove(donors, to, total/len(working), budget > 0)
 		switch {
 		case chosen == nil:
 			return

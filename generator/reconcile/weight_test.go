@@ -31,16 +31,45 @@ func TestASaturatedShardLosesItsWaitingNeighboursAndGetsNoNewTenant(t *testing.T
 	assert.Equal(t, "shard1", w.homes()["tenant-waiting"], "it does not flap")
 }
 
-func TestTenantsAreBalancedByTheirWorkerTime(t *testing.T) {
-	parallel(t)
+// workedOn serves the metrics of a shard0 that has spent long on some tenants. It
+// returns the address to give that pod, and the policy's line for two such shards.
+func workedOn(t *testing.T, tenants ...string) (host, shards string) {
+	t.Helper()
 	metrics := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
-		for _, ns := range []string{"tenant-0", "tenant-1"} {
+		for _, ns := range tenants {
 			fmt.Fprintf(out, "gotk_reconcile_duration_seconds_sum{kind=\"HelmRelease\",name=\"web\",namespace=%q} 900\n", ns)
 		}
 	}))
-	defer metrics.Close()
+	t.Cleanup(metrics.Close)
 	host, port, _ := strings.Cut(metrics.Listener.Addr().String(), ":")
-	shards := "shards: {count: 2, overrides: {shard0: {args: ['--metrics-addr=:" + port + "']}}}"
+	return host, "shards: {count: 2, overrides: {shard0: {args: ['--metrics-addr=:" + port + "']}}}"
+}
+
+// A real queue that turns over in under a minute leaves nobody overdue, and still holds a new release for minutes.
+func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
+	parallel(t)
+	host, shards := workedOn(t, "tenant-0")
+	spec := []string{shards, oneWorker, placing("weight: work")}
+	w := newWorld(t)
+	noisy := w.release("tenant-0/web", "shard0")
+	w.release("tenant-1/web", "shard0")
+	w.release("tenant-2/web", "shard1")
+	w.release("tenant-3/web", "shard1")
+	assert.Empty(t, w.apply(spec...).Moves)
+
+	w.report(noisy, inFlight)
+	assert.Empty(t, w.apply(spec...).Moves, "a moment with every worker taken moves nobody")
+
+	w.startedLongAgo(shard0)
+	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
+	w.apply(spec...)
+	assert.Equal(t, map[string]string{"tenant-0": "shard0", "tenant-1": "shard1", "tenant-2": "shard1", "tenant-3": "shard1"}, w.homes())
+	assert.Empty(t, w.apply(spec...).Moves)
+}
+
+func TestTenantsAreBalancedByTheirWorkerTime(t *testing.T) {
+	parallel(t)
+	host, shards := workedOn(t, "tenant-0", "tenant-1")
 	w := newWorld(t)
 	for i, ns := range tenantNames(4) {
 		w.release(ns+"/web", fmt.Sprint("shard", i/2))

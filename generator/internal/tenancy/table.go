@@ -41,7 +41,8 @@ func (p *Placement) assign(s *snapshot.Snapshot) plan {
 	dead := map[string]bool{}
 	for _, key := range p.targets.Keys {
 		dead[key] = p.evacuates(s, key)
-		shards = append(shards, placement.Shard{Key: key, Fixed: fixed[key], Ready: p.keyWorks(s, key) && !p.saturated[key], Evacuate: dead[key]})
+		works, full := p.keyWorks(s, key), p.saturated[key]
+		shards = append(shards, placement.Shard{Key: key, Fixed: fixed[key], Ready: works && !full, Saturated: works && full, Evacuate: dead[key]})
 	}
 	var planned []placement.Tenant
 	escaping := map[string]bool{}
