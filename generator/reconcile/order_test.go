@@ -58,6 +58,26 @@ func TestEachPhaseIsConfirmedBeforeTheNext(t *testing.T) {
 	assert.Equal(t, map[string]int{"": 2}, w.spread())
 }
 
+// Flux fails a dependent that meets its dependency in flight, whichever tenant that belongs to.
+func TestADependencyIsAwaitedThoughItsTenantHasNothingMoreToMove(t *testing.T) {
+	parallel(t)
+	w := stockWorld(t)
+	w.declare("Kustomization/tenant-b/apps", "", fromRepo)
+	w.declare("Kustomization/tenant-a/addons", "", fromRepo+", dependsOn: [{name: apps, namespace: tenant-b}]")
+	ahead := map[string][]string{"kustomizations/addons": {"Kustomization/tenant-b/apps"}}
+	w.reconciled()
+
+	w.inTurn("shard0", ahead)
+	w.apply(one, stockControllers, everything())
+	assert.Equal(t, map[string]int{"shard0": 2}, w.spread())
+
+	w.reconciled()
+	w.inTurn("", ahead)
+	_, err := w.handBack()
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int{"": 2}, w.spread())
+}
+
 // stall has no controller take the objects of a kind.
 func (w *world) stall(kind string) {
 	w.workers.React(func(o sandbox.Object) sandbox.Reaction {

@@ -14,10 +14,10 @@ import (
 // Heartbeats are in whole seconds, so its new controller's would not show.
 func (p *Placement) pause(s *snapshot.Snapshot, ph *phase) action.Action {
 	var until time.Time
-	later := p.tenantsToCome()
+	needed := p.neededLater()
 	for _, it := range ph.queue {
 		fresh := it.Beats && s.Now.Sub(it.Heartbeat).Abs() < time.Second
-		if fresh && later[it.tenant] && it.Heartbeat.After(until) {
+		if fresh && needed(it) && it.Heartbeat.After(until) {
 			until = it.Heartbeat
 		}
 	}
@@ -29,9 +29,9 @@ func (p *Placement) pause(s *snapshot.Snapshot, ph *phase) action.Action {
 
 // await waits for the objects that are in flight, and for those moves to be taken up that a later step rests on.
 func (p *Placement) await(s *snapshot.Snapshot, ph *phase) action.Action {
-	wait, later := &action.Wait{Why: "the controllers to take over the objects that move"}, p.tenantsToCome()
+	wait, needed := &action.Wait{Why: "the controllers to take over the objects that move"}, p.neededLater()
 	for _, it := range ph.items {
-		awaited := it.progress == unconfirmed && expectsSign(it) && (later[it.tenant] || p.leavesShard(it))
+		awaited := it.progress == unconfirmed && expectsSign(it) && (needed(it) || p.leavesShard(it))
 		if it.progress == unconfirmed && !awaited {
 			it.progress = arrived
 		}
@@ -53,14 +53,19 @@ func (p *Placement) await(s *snapshot.Snapshot, ph *phase) action.Action {
 	return wait
 }
 
-func (p *Placement) tenantsToCome() map[string]bool {
-	tenants := map[string]bool{}
+// neededLater returns a test of whether a later phase moves more of an item's
+// tenant, or an object of any tenant that depends on it.
+func (p *Placement) neededLater() func(*item) bool {
+	tenants, dependencies := map[string]bool{}, map[snapshot.Ref]bool{}
 	for _, ph := range p.phases[1:] {
 		for _, it := range ph.items {
 			tenants[it.tenant] = true
+			for _, ref := range it.DependsOn {
+				dependencies[ref] = true
+			}
 		}
 	}
-	return tenants
+	return func(it *item) bool { return tenants[it.tenant] || dependencies[it.Ref()] }
 }
 
 // leavesShard reports whether a source's artifact is on a shard that may be pruned next.
