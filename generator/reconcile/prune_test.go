@@ -129,6 +129,21 @@ func TestGeneratedServicesStayWhileAnyShardDoes(t *testing.T) {
 	assert.Empty(t, w.inventory())
 }
 
+func TestAServiceWhoseCreationWentUnheardStaysInTheInventory(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(r.URL.Path, "/services/flux") && isWrite(r) {
+			return (&injector{injection: injection{1, "lost-reply"}, failed: map[string]bool{}}).send(r, send)
+		}
+		return send.RoundTrip(r)
+	}
+
+	w.failing("the reply was lost", one)
+	require.True(t, w.exists("flux", &corev1.Service{}))
+	assert.Contains(t, w.inventory(), "Service/flux")
+}
+
 func TestAServiceThatTheBundleStartsToShipIsReleased(t *testing.T) {
 	w := newWorld(t)
 	w.apply(one)

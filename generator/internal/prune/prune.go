@@ -131,17 +131,21 @@ func (p *Prune) readResult() {
 func (p *Prune) leftovers(s *snapshot.Snapshot) action.Action {
 	staying := func(shard string) bool { return p.kept[shard] || p.targets.Wants(shard) }
 	anyStays := len(p.kept) > 0 || len(p.targets.Keys) > 0
-	parents := map[manifest.ID]bool{}
+	wanted := map[manifest.ID]bool{}
 	if len(p.targets.Keys) > 0 {
 		for _, canary := range p.in.ParentCanaries(s) {
-			parents[manifest.IDOf(canary)] = true
+			wanted[manifest.IDOf(canary)] = true
 		}
+	}
+	for _, service := range p.targets.Services {
+		// A creation whose reply was lost leaves an object that the snapshot lacks.
+		wanted[manifest.IDOf(service)] = s.Resources[manifest.IDOf(service)] == nil
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(p.state.Inventory), manifest.CompareIDs) {
 		live := s.Owned(id)
 		shared := live != nil && id.GroupKind == manifest.ServiceKind.GroupKind() && live.Labels[owner.ShardLabel] == ""
 		switch {
-		case p.tried[id], id.Namespace == "", staying(shardOf(id)), parents[id]:
+		case p.tried[id], id.Namespace == "", staying(shardOf(id)), wanted[id]:
 		case id.GroupKind == manifest.DeploymentKind.GroupKind():
 			if live == nil {
 				p.state.Forget(id)
