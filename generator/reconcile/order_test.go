@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 )
@@ -173,6 +174,37 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 
 		w.apply(one, stockControllers, everything())
 		assert.Equal(t, map[string]string{"tenant-a": ""}, w.homes())
+	})
+	for _, resource := range []string{"helmrepositories", "helmcharts"} {
+		t.Run("the API server fails a move of "+resource, func(t *testing.T) {
+			w := stockWorld(t)
+			w.helmTeams("tenant-a")
+			w.reconciled()
+			w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+				if moveOf(resource)(r) {
+					return failure(r, http.StatusInternalServerError, metav1.StatusReasonInternalError), nil
+				}
+				return send.RoundTrip(r)
+			}
+			w.failing("injected", one, stockControllers, everything())
+			assert.Subset(t, w.placed(), map[string]string{repository: "", chart: ""})
+
+			w.intercept = nil
+			w.apply(one, stockControllers, everything())
+			assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes(), "the next run tries again")
+		})
+	}
+	t.Run("admission refuses the repository", func(t *testing.T) {
+		w := stockWorld(t)
+		w.helmTeams("tenant-a")
+		w.reconciled()
+		lift := sync.OnceFunc(w.refuse("source.toolkit.fluxcd.io/helmrepositories", `request.namespace == "tenant-a"`))
+		defer lift()
+		w.failing("admission says no", one, stockControllers, everything())
+
+		lift()
+		w.apply(one, stockControllers, everything())
+		assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes(), "nothing went back, so the next run tries again")
 	})
 	t.Run("admission refuses the chart", func(t *testing.T) {
 		w := stockWorld(t)

@@ -243,14 +243,17 @@ func (w *world) assertSafe() {
 		// The intake key has no shard for the moment in which it changes hands.
 		assert.True(w, key == intake || len(serving(present, key)) > 0, "%s has lost its shard", release)
 	}
+	hasSources := map[string]bool{}
 	for _, o := range w.objects() {
 		if kind, _ := flux.KindNamed(o.Kind); kind.IsSource() && o.Labels[keyLabel] != "" {
+			hasSources[o.Labels[keyLabel]] = true
 			assert.NotNil(w, w.shard(flux.SourceController+"-"+o.Labels[keyLabel]), "%s has lost its shard", o)
 		}
 	}
 	if rule := w.admissionPolicy(); rule != nil {
 		for _, key := range regexp.MustCompile(`shard\d`).FindAllString(fmt.Sprint(rule.Spec), -1) {
-			assert.NotEmpty(w, serving(present, key), "admission names %s, which is gone", key)
+			// A repository that was left behind draws new charts to its source shard, which outlasts the key's others.
+			assert.True(w, len(serving(present, key)) > 0 || hasSources[key], "admission names %s, which is gone", key)
 		}
 	}
 

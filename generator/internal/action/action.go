@@ -18,6 +18,9 @@ import (
 // ErrNoRight marks a refusal that is RBAC's, and not admission's.
 var ErrNoRight = errors.New("RBAC does not allow it")
 
+// ErrPassing marks a failure that is no refusal: the API server was at fault, overloaded or out of reach.
+var ErrPassing = errors.New("it may pass")
+
 // WithRemedy adds to a refusal that is RBAC's the component that has the right.
 func WithRemedy(err error, component string) error {
 	if errors.Is(err, ErrNoRight) {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -9,16 +10,24 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
 )
 
-// noRight is a refusal by RBAC.
-type noRight struct{ error }
+// markedError reads as its cause, and is also its mark.
+type markedError struct {
+	error
+	mark error
+}
 
-func (e noRight) Unwrap() []error { return []error{e.error, action.ErrNoRight} }
+func (e markedError) Unwrap() []error { return []error{e.error, e.mark} }
 
-// marked tells RBAC's refusals from admission's and a quota's, which have the same status.
+// marked tells a failure from a refusal, and RBAC's refusals from admission's and a quota's, which have the same status.
 func marked(err error) error {
-	var status *apierrors.StatusError
-	if errors.As(err, &status) && apierrors.IsForbidden(status) && strings.Contains(status.Error(), `" cannot `) {
-		return noRight{err}
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case err == nil:
+		return nil
+	case !answered, status.ErrStatus.Code >= http.StatusInternalServerError, apierrors.IsTooManyRequests(status):
+		return markedError{err, action.ErrPassing}
+	case apierrors.IsForbidden(status) && strings.Contains(status.Error(), `" cannot `):
+		return markedError{err, action.ErrNoRight}
 	}
 	return err
 }

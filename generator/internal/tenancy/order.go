@@ -2,6 +2,7 @@ package tenancy
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -96,7 +97,7 @@ func (p *Placement) undoSplits(s *snapshot.Snapshot) []*phase {
 		if i < 0 || g.anchor != nil {
 			continue
 		}
-		stuck := g.items[i]
+		stuck, before := g.items[i], len(back)
 		for _, it := range g.items {
 			if it.key == it.from || it.key == stuck.key {
 				continue
@@ -105,7 +106,8 @@ func (p *Placement) undoSplits(s *snapshot.Snapshot) []*phase {
 			it.undoes = stuck
 			back = append(back, it)
 		}
-		if stuck.err != nil && len(g.items) > 1 {
+		// A refusal would have the group go to and fro in every run.
+		if refused := stuck.err != nil && !errors.Is(stuck.err, action.ErrPassing); refused && len(back) > before {
 			p.remember(s, stuck)
 		}
 	}
