@@ -133,14 +133,34 @@ func onDeployments(operations ...admissionv1.OperationType) admissionv1.RuleWith
 // refuse has admission refuse the writes of a resource, such as apps/deployments, for which a CEL expression holds.
 func (w *world) refuse(resource, when string) (lift func()) {
 	w.Helper()
+	return w.denyOn(onWritesAndProbe(resource), `request.kind.kind != "Secret" && !(`+when+`)`, w.probeAdmission)
+}
+
+// refuseUnanswered is refuse by a webhook that is down, for which the API server answers 500.
+func (w *world) refuseUnanswered(resource, when string) (lift func()) {
+	w.Helper()
+	return w.admit(func() bool { return w.probeAdmission() != nil }, &admissionv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "test"},
+		Webhooks: []admissionv1.ValidatingWebhook{{
+			Name: "down.test.example", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
+			Rules:           []admissionv1.RuleWithOperations{onWritesAndProbe(resource)},
+			MatchConditions: []admissionv1.MatchCondition{{Name: "when", Expression: `request.kind.kind == "Secret" || (` + when + `)`}},
+			ClientConfig:    admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: namespace, Name: "missing"}},
+		}},
+	})
+}
+
+// onWritesAndProbe matches the writes of a resource, and of the Secret by which probeAdmission finds a rule in force.
+func onWritesAndProbe(resource string) admissionv1.RuleWithOperations {
 	group, plural, _ := strings.Cut(resource, "/")
-	writes := admissionv1.RuleWithOperations{
+	return admissionv1.RuleWithOperations{
 		Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
 		Rule:       admissionv1.Rule{APIGroups: []string{group, ""}, APIVersions: []string{"*"}, Resources: []string{plural, "secrets"}},
 	}
-	return w.denyOn(writes, `request.kind.kind != "Secret" && !(`+when+`)`, func() error {
-		return w.box.Client.Create(w.Context(), &corev1.Secret{ObjectMeta: named("probe")}, client.DryRunAll)
-	})
+}
+
+func (w *world) probeAdmission() error {
+	return w.box.Client.Create(w.Context(), &corev1.Secret{ObjectMeta: named("probe")}, client.DryRunAll)
 }
 
 // mutate has admission apply a JSON patch in CEL to the writes of a resource.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -198,7 +197,7 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		w := stockWorld(t)
 		w.helmTeams("tenant-a")
 		w.reconciled()
-		lift := sync.OnceFunc(w.refuse("source.toolkit.fluxcd.io/helmrepositories", `request.namespace == "tenant-a"`))
+		lift := w.refuse("source.toolkit.fluxcd.io/helmrepositories", `request.namespace == "tenant-a"`)
 		defer lift()
 		w.failing("admission says no", one, stockControllers, everything())
 
@@ -206,25 +205,30 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		w.apply(one, stockControllers, everything())
 		assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes(), "nothing went back, so the next run tries again")
 	})
-	t.Run("admission refuses the chart", func(t *testing.T) {
-		w := stockWorld(t)
-		w.teams("tenant-a", "tenant-b")
-		w.reconciled()
-		lift := sync.OnceFunc(w.refuse("source.toolkit.fluxcd.io/helmcharts", `request.namespace == "tenant-a"`))
-		defer lift()
+	for cause, refuse := range map[string]func(w *world, resource, when string) (lift func()){
+		"admission says no":      (*world).refuse,
+		"failed calling webhook": (*world).refuseUnanswered,
+	} {
+		t.Run("the chart is refused: "+cause, func(t *testing.T) {
+			w := stockWorld(t)
+			w.teams("tenant-a", "tenant-b")
+			w.reconciled()
+			lift := refuse(w, "source.toolkit.fluxcd.io/helmcharts", `request.namespace == "tenant-a"`)
+			defer lift()
 
-		w.failing("admission says no", one, stockControllers, everything())
-		assert.Subset(t, w.placed(), map[string]string{repository: "", chart: "", "HelmChart/tenant-b/tenant-b-web": "shard0"})
-		w.written()
-		result, _ := w.try(one, stockControllers, everything())
-		assert.Empty(t, w.moves(), "the repository does not go to and fro")
-		assert.Contains(t, left(result)[chart], "refused")
+			w.failing(cause, one, stockControllers, everything())
+			assert.Subset(t, w.placed(), map[string]string{repository: "", chart: "", "HelmChart/tenant-b/tenant-b-web": "shard0"})
+			w.written()
+			result, _ := w.try(one, stockControllers, everything())
+			require.Empty(t, w.moves(), "the repository does not go to and fro")
+			assert.Contains(t, left(result)[chart], "refused")
 
-		lift()
-		st := w.state()
-		st.Placement.Refused[chart] = time.Now().Add(-time.Hour)
-		w.store(st)
-		w.apply(one, stockControllers, everything())
-		assert.Equal(t, "shard0", w.homes()["tenant-a"], "it is tried again after an hour")
-	})
+			lift()
+			st := w.state()
+			st.Placement.Refused[chart] = time.Now().Add(-time.Hour)
+			w.store(st)
+			w.apply(one, stockControllers, everything())
+			assert.Equal(t, "shard0", w.homes()["tenant-a"], "it is tried again after an hour")
+		})
+	}
 }

@@ -2,17 +2,15 @@ package cluster
 
 import (
 	"net/http"
-	"slices"
 	"time"
 )
 
-var (
-	passingFaults = []int{
-		http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,
-		http.StatusServiceUnavailable, http.StatusGatewayTimeout,
-	}
-	retryPauses = []time.Duration{50 * time.Millisecond, 400 * time.Millisecond}
-)
+var retryPauses = []time.Duration{50 * time.Millisecond, 400 * time.Millisecond}
+
+// passing reports whether an HTTP status blames the server, and not the request.
+func passing(status int) bool {
+	return status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+}
 
 // retrying repeats a request that met a passing fault, which client-go does only
 // if the reply has a Retry-After. Each of shardgen's writes can be repeated: it
@@ -22,8 +20,8 @@ type retrying struct{ next http.RoundTripper }
 func (t retrying) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(request)
 	for _, pause := range retryPauses {
-		passing := err == nil && slices.Contains(passingFaults, response.StatusCode) && response.Header.Get("Retry-After") == ""
-		if !passing || request.Body != nil && request.GetBody == nil {
+		again := err == nil && passing(response.StatusCode) && response.Header.Get("Retry-After") == ""
+		if !again || request.Body != nil && request.GetBody == nil {
 			break
 		}
 		_ = response.Body.Close() // it is not read

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +23,9 @@ func marked(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case !answered, status.ErrStatus.Code >= http.StatusInternalServerError, apierrors.IsTooManyRequests(status):
+	case answered && strings.Contains(status.Error(), "failed calling webhook"):
+		return err // its status is 500, but it refuses the same writes for as long as it is down
+	case !answered, passing(int(status.ErrStatus.Code)):
 		return markedError{err, action.ErrPassing}
 	case apierrors.IsForbidden(status) && strings.Contains(status.Error(), `" cannot `):
 		return markedError{err, action.ErrNoRight}
