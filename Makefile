@@ -39,7 +39,7 @@ sweep: ## Simulate a million histories, and inject every fault at every request 
 fuzz: ## Fuzz the policy, bundle and flag parsers
 	go test ./generator/policy -fuzz FuzzRead $(FUZZ)
 	go test ./generator/bundle -fuzz FuzzRead $(FUZZ)
-	go test ./generator/internal/flux -fuzz FuzzArgs $(FUZZ)
+	go test ./generator/flux -fuzz FuzzArgs $(FUZZ)
 
 bench: ## Measure speed and memory beside their baselines
 	go test -timeout 1h $(TESTING)/process -run '^$$' -bench . -benchtime 1x

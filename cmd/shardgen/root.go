@@ -17,7 +17,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 // app is one invocation: its streams, its common flags and its connection.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
 // Assessment gathers objects one at a time, and keeps only what the report

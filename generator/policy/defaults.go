@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
 // DefaultKeyLabel is the label that Flux's documentation shards by.

@@ -7,9 +7,9 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/decide"
 	"github.com/flux-shardgen/shardgen/generator/internal/observe"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/shard"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // Apply makes the cluster match a bundle and a policy. If those are refused, it

@@ -12,7 +12,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/execute"
 	"github.com/flux-shardgen/shardgen/generator/internal/observe"
 	"github.com/flux-shardgen/shardgen/generator/internal/rollout"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // run is one apply, repair or uninstall: the lock, and the loop inside it.

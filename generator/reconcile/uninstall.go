@@ -5,7 +5,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/decide"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // Uninstall removes what a policy owns, but for shards that still have objects.

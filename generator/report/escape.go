@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 // maxComment leaves room under GitHub's limit of 65,536 characters.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 // Format is a value of --output.

@@ -10,7 +10,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 // Run is the outcome of an apply, a diff or an uninstall, and of the check that followed.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 // Status writes a cluster's health, as Text or JSON.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 const releaseKind = "HelmRelease"

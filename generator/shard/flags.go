@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/flux"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
 func (b *builder) buildFlags() {

@@ -14,8 +14,8 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/prune"
 	"github.com/flux-shardgen/shardgen/generator/internal/rollout"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
 	"github.com/flux-shardgen/shardgen/generator/internal/tenancy"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // Options tune a run.

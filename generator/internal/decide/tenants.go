@@ -8,8 +8,8 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/prune"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
 	"github.com/flux-shardgen/shardgen/generator/internal/tenancy"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // afterShards goes on to the tenants, and then to pruning. Each is done once in a run.

@@ -6,7 +6,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
 	"github.com/flux-shardgen/shardgen/generator/internal/drift"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // inspect ends the pass. It accepts the specs that needed no gate, and reports

@@ -6,7 +6,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // applyInPlace writes the changes that leave a shard its pod.

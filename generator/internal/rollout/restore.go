@@ -10,7 +10,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/desired"
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // undo is the story of one restore, which is told once it has ended.

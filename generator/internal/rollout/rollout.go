@@ -11,7 +11,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/ensure"
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // Settings are the options of a run that bear on its shards.

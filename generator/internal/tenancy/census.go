@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/desired"
-	"github.com/flux-shardgen/shardgen/generator/internal/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"

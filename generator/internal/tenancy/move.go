@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
-	"github.com/flux-shardgen/shardgen/generator/internal/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/action"
 	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // maxAstray bounds what the state keeps for status.

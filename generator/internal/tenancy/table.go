@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
 	"github.com/flux-shardgen/shardgen/generator/placement"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // plan is a new table, and why it differs from the labels.

@@ -14,11 +14,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
-	"github.com/flux-shardgen/shardgen/generator/internal/state"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/report"
 	"github.com/flux-shardgen/shardgen/generator/shard"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 func releasedPolicy(t *testing.T, name string) *policy.Policy {
@@ -28,7 +28,6 @@ func releasedPolicy(t *testing.T, name string) *policy.Policy {
 	return p
 }
 
-// The fields that these policies leave out are held by names.txt, which has each one's JSON name.
 func TestTheReleasedPoliciesOpenWhole(t *testing.T) {
 	var lines []string
 	for _, name := range []string{"cozystack", "default", "full", "node-pool", "proxy", "stock-flux"} {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flux-shardgen/shardgen/internal/terminal"
+	"github.com/flux-shardgen/shardgen/generator/report/terminal"
 )
 
 const eraseLine = "\r\x1b[K"
