@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
@@ -21,7 +23,8 @@ func (a *app) applyCommand() *cobra.Command {
 		Example: `  shardgen apply --bundle flux.yaml --policy policy.yaml
   shardgen apply --bundle cluster:Kustomization/flux-system/flux-system --policy policy.yaml --check`,
 	}
-	options, flags := reconcile.DefaultOptions(), cmd.Flags()
+	options := run.DefaultOptions()
+	flags := cmd.Flags()
 	planFlags(flags, &options)
 	flags.BoolVar(&options.DryRun, "dry-run", false, "show what would change, and write nothing")
 	flags.BoolVar(&options.Wait, "wait", options.Wait, "gate each shard on its health; false changes all at once")
@@ -41,51 +44,51 @@ func (a *app) applyCommand() *cobra.Command {
 	return a.command(cmd, []report.Format{report.Text, report.JSON}, func(ctx context.Context, _ []string) error {
 		bounded, cancel := a.deadline(ctx, applyTimeout)
 		defer cancel()
-		var run report.Run
+		var done report.Run
 		if err := reporting.validate(); err != nil {
 			return err
 		}
 		options.PingAll = *check
-		if run.Err = a.requirePolicy("apply"); run.Err == nil {
-			run.Result, run.Err = a.apply(bounded, options)
+		if done.Err = a.requirePolicy("apply"); done.Err == nil {
+			done.Result, done.Err = a.apply(bounded, options)
 		}
-		if run.Result == nil { // its inputs may be at fault only for having been pruned
-			if run.Result = a.standDown(bounded, options.InCluster); run.Result != nil {
-				run.Err = nil
+		if done.Result == nil { // its inputs may be at fault only for having been pruned
+			if done.Result = a.standDown(bounded, options.InCluster); done.Result != nil {
+				done.Err = nil
 			}
 		}
-		if exitCode(run.Err) == exitUsage {
-			return run.Err
+		if exitCode(done.Err) == exitUsage {
+			return done.Err
 		}
-		place := cmp.Or(run.Result, &reconcile.Result{Namespace: options.InCluster.Namespace})
+		place := cmp.Or(done.Result, &run.Result{Namespace: options.InCluster.Namespace})
 		// The check has time of its own, since the apply may have used all of its.
 		// The Job's deadline allows for that much on top of --timeout.
 		if *check && ctx.Err() == nil {
 			if options.DryRun {
 				options.PingTimeout = 0
 			}
-			ctx, cancel := withTimeout(ctx, readTimeout)
+			ctx, cancel := withTimeout(ctx, options.PingTimeout+checkTime)
 			defer cancel()
-			run.Check, run.CheckErr = a.status(ctx, place, options.PingTimeout)
+			done.Check, done.CheckErr = a.status(ctx, reconcile.Check{Namespace: place.Namespace, Policy: place.Policy, PingTimeout: options.PingTimeout, Pings: place.Pings})
 		}
 		if !options.DryRun {
-			a.tell(ctx, reporting, run, place, options.InCluster)
+			a.tell(ctx, reporting, done, place, options.InCluster)
 		}
-		return a.finish(run)
+		return a.finish(done)
 	})
 }
 
 // planFlags are those that decide what a run does, and so are diff's as well.
-func planFlags(flags *pflag.FlagSet, options *reconcile.Options) {
+func planFlags(flags *pflag.FlagSet, options *run.Options) {
 	flags.BoolVar(&options.Adopt, "adopt", false, "take over shards made by Flux's kustomize recipe, by flux-operator or by Cozystack")
-	flags.DurationVar(&options.IdleTimeout, "idle-timeout", options.IdleTimeout, "how long, over any number of runs, a restart waits for work in flight")
+	flags.DurationVar(&options.IdleTimeout, "idle-timeout", 0, "how long, over any number of runs, a restart waits for Helm actions before it cancels them (default: for ever)")
 	flags.BoolVar(&options.Retry, "retry", false, "try a held revision again")
 	flags.DurationVar(&options.RetryAfter, "retry-after", options.RetryAfter, "how long a failed revision is held")
 }
 
 // standDown returns a result if the run is in a pod whose inputs are superseded,
 // and otherwise nil.
-func (a *app) standDown(ctx context.Context, in reconcile.InCluster) *reconcile.Result {
+func (a *app) standDown(ctx context.Context, in run.InCluster) *run.Result {
 	if in.Pod == "" || in.CronJob == "" {
 		return nil
 	}
@@ -94,12 +97,12 @@ func (a *app) standDown(ctx context.Context, in reconcile.InCluster) *reconcile.
 		return nil
 	}
 	if reason, _ := cluster.Superseded(ctx, in); reason != "" {
-		return &reconcile.Result{Namespace: in.Namespace, Skipped: reason, Changes: []reconcile.Change{}}
+		return &run.Result{Namespace: in.Namespace, Skipped: reason, Changes: []run.Change{}}
 	}
 	return nil
 }
 
-func (a *app) apply(ctx context.Context, options reconcile.Options) (*reconcile.Result, error) {
+func (a *app) apply(ctx context.Context, options run.Options) (*run.Result, error) {
 	b, p, err := a.load(ctx, a.bundle, a.policy)
 	if exitCode(err) == exitFailed && p != nil && a.cluster != nil && !options.DryRun && ctx.Err() == nil {
 		// The shard that serves the bundle may be the very one that is down.
@@ -120,31 +123,41 @@ func (a *app) apply(ctx context.Context, options reconcile.Options) (*reconcile.
 	}
 	cluster, err := a.connect(ctx)
 	if err != nil {
-		return &reconcile.Result{Policy: p.Metadata.Name, Namespace: fleet.Namespace, Changes: []reconcile.Change{}}, err
+		return run.NewResult(p.Metadata.Name, fleet.Namespace, false), err
 	}
-	return cluster.Apply(ctx, b, p, options)
+	return cluster.Apply(ctx, b, reconcile.Revision{Policy: p, Fleet: fleet}, options)
 }
 
 // finish prints a run, and returns what ends the command. The run's own failure wins over the check's.
-func (a *app) finish(run report.Run) error {
-	if exitCode(run.Err) == exitUsage {
-		return run.Err
+func (a *app) finish(done report.Run) error {
+	if exitCode(done.Err) == exitUsage {
+		return done.Err
 	}
 	a.console.EndBar()
-	writeErr := run.Write(a.stdout, a.format, takesColour(a.stdout))
-	if run.Result != nil {
-		for _, warning := range run.Result.Warnings {
-			a.warn("%s", warning)
-		}
+	writeErr := done.Write(a.stdout, a.format, takesColour(a.stdout))
+	if done.Result != nil {
+		a.showWarnings(done.Result)
 	}
-	if run.CheckErr != nil {
-		run.CheckErr = fmt.Errorf("the check could not be made: %w", run.CheckErr)
+	if done.CheckErr != nil {
+		done.CheckErr = fmt.Errorf("the check could not be made: %w", done.CheckErr)
 	}
-	if run.Err != nil && run.CheckErr != nil {
-		a.warn("%v", run.CheckErr)
+	if done.Err != nil && done.CheckErr != nil {
+		a.warn("%v", done.CheckErr)
 	}
-	if err := firstError(run.Err, run.CheckErr, writeErr); err != nil || !run.Failed() {
+	if err := firstError(done.Err, done.CheckErr, writeErr); err != nil || !done.Failed() {
 		return err
 	}
 	return verdict(exitUnhealthy)
+}
+
+// showWarnings prints those that are news, and counts those that the run before gave too.
+func (a *app) showWarnings(result *run.Result) {
+	for _, warning := range result.Warnings {
+		if !slices.Contains(result.Standing, warning) {
+			a.warn("%s", warning)
+		}
+	}
+	if n := len(result.Standing); n > 0 {
+		fmt.Fprintf(a.stderr, "Warnings that still stand from the last run: %d. \"shardgen diff\" and -o json list them.\n", n)
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
@@ -19,7 +20,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Example: `  shardgen diff --bundle flux.yaml --policy policy.yaml
   shardgen diff --bundle flux.yaml --policy policy.yaml --from-policy old.yaml -o markdown`,
 	}
-	options := reconcile.DefaultOptions()
+	options := run.DefaultOptions()
 	options.DryRun = true
 	fromPolicy := cmd.Flags().String("from-policy", "", "compare with this earlier policy, offline")
 	fromBundle := cmd.Flags().String("from-bundle", "", "compare with this earlier bundle, offline")
@@ -29,21 +30,21 @@ func (a *app) diffCommand() *cobra.Command {
 	return a.command(cmd, []report.Format{report.Text, report.JSON, report.Markdown}, func(ctx context.Context, _ []string) error {
 		ctx, cancel := a.deadline(ctx, readTimeout)
 		defer cancel()
-		var run report.Run
+		var done report.Run
 		options.InCluster.Namespace = cmp.Or(*namespace, defaultNamespace)
 		if *fromPolicy != "" || *fromBundle != "" {
-			run.Result, run.Err = a.compare(ctx, *fromBundle, *fromPolicy, *namespace)
-		} else if run.Err = a.requirePolicy("a live diff"); run.Err == nil {
-			run.Result, run.Err = a.apply(ctx, options)
+			done.Result, done.Err = a.compare(ctx, *fromBundle, *fromPolicy, *namespace)
+		} else if done.Err = a.requirePolicy("a live diff"); done.Err == nil {
+			done.Result, done.Err = a.apply(ctx, options)
 		}
-		if err := a.finish(run); err != nil || !run.Result.Changed() {
+		if err := a.finish(done); err != nil || !done.Result.Changed() {
 			return err
 		}
 		return verdict(exitChanges)
 	})
 }
 
-func (a *app) compare(ctx context.Context, fromBundle, fromPolicy, namespace string) (*reconcile.Result, error) {
+func (a *app) compare(ctx context.Context, fromBundle, fromPolicy, namespace string) (*run.Result, error) {
 	b, p, err := a.load(ctx, a.bundle, a.policy)
 	if err != nil {
 		return nil, err

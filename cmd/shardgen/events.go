@@ -9,14 +9,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // tellFlux raises a run's events on the Kustomization that delivers shardgen, which is where Flux's users look.
-func (a *app) tellFlux(ctx context.Context, o reporting, run report.Run, namespace string, in reconcile.InCluster) {
+func (a *app) tellFlux(ctx context.Context, o reporting, done report.Run, namespace string, in run.InCluster) {
 	var delivery types.NamespacedName
-	a.send(ctx, "the Flux event", run.Eventful() && cmp.Or(o.eventsAddr, o.eventsFor, in.CronJob) != "", func(ctx context.Context) (err error) {
+	a.send(ctx, "the Flux event", done.Eventful() && cmp.Or(o.eventsAddr, o.eventsFor, in.CronJob) != "", func(ctx context.Context) (err error) {
 		if delivery, err = a.delivery(ctx, o, in); delivery.Name == "" {
 			return err
 		}
@@ -24,38 +24,38 @@ func (a *app) tellFlux(ctx context.Context, o reporting, run report.Run, namespa
 		if address == "" {
 			return err
 		}
-		return run.Notify(ctx, httpClient(), address, delivery)
+		return done.Notify(ctx, httpClient(), address, delivery)
 	})
-	reason := warningReason(run)
+	reason := warningReason(done)
 	a.send(ctx, "the Kustomization's Event", delivery.Name != "" && reason != "", func(ctx context.Context) error {
 		cluster, err := a.connect(ctx)
 		if err != nil {
 			return err
 		}
-		return cluster.RecordWarning(ctx, delivery, reason, run.Summary())
+		return cluster.RecordWarning(ctx, delivery, reason, done.Summary())
 	})
 }
 
 // warningReason names the worst that befell a run, or is "".
-func warningReason(run report.Run) string {
-	result := cmp.Or(run.Result, &reconcile.Result{})
+func warningReason(done report.Run) string {
+	result := cmp.Or(done.Result, &run.Result{})
 	switch {
-	case exitCode(run.Err) == exitRefused:
+	case exitCode(done.Err) == exitRefused:
 		return "InputsRefused"
-	case slices.ContainsFunc(result.Changes, func(c reconcile.Change) bool { return c.Failure != "" }):
+	case slices.ContainsFunc(result.Changes, func(c run.Change) bool { return c.Failure != "" }):
 		return "RolloutFailed"
-	case run.Err != nil && result.Held != nil:
+	case done.Err != nil && result.Held != nil:
 		return "RolloutHeld"
-	case run.Err != nil || run.CheckErr != nil:
+	case done.Err != nil || done.CheckErr != nil:
 		return "RunFailed"
-	case run.Failed():
+	case done.Failed():
 		return "ShardsUnhealthy"
 	}
 	return ""
 }
 
 // delivery returns the Kustomization, which has no name if there is none.
-func (a *app) delivery(ctx context.Context, o reporting, in reconcile.InCluster) (types.NamespacedName, error) {
+func (a *app) delivery(ctx context.Context, o reporting, in run.InCluster) (types.NamespacedName, error) {
 	if o.eventsFor == "" {
 		cluster, err := a.connect(ctx)
 		if err == nil {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // reporting says where a run is reported, beside stdout.
@@ -42,19 +42,19 @@ func (o reporting) validate() error {
 }
 
 // tell reports a run everywhere that was asked for. None of that can fail it.
-func (a *app) tell(ctx context.Context, o reporting, run report.Run, place *reconcile.Result, in reconcile.InCluster) {
+func (a *app) tell(ctx context.Context, o reporting, done report.Run, place *run.Result, in run.InCluster) {
 	a.send(ctx, "the termination message", o.terminationLog != "", func(context.Context) error {
-		return os.WriteFile(o.terminationLog, []byte(run.Summary()), 0o600)
+		return os.WriteFile(o.terminationLog, []byte(done.Summary()), 0o600)
 	})
 	name := place.Policy
-	if run.Check != nil {
-		name = run.Check.Policy
+	if done.Check != nil {
+		name = done.Check.Policy
 	}
-	a.publish(ctx, o, report.Metrics{Run: run, Namespace: place.Namespace, Policy: name})
+	a.publish(ctx, o, report.Metrics{Run: done, Namespace: place.Namespace, Policy: name})
 	a.send(ctx, "Kubernetes Events", a.cluster != nil, func(ctx context.Context) error {
-		return a.cluster.RecordEvents(ctx, place.Namespace, run.Result, run.Check)
+		return a.cluster.RecordEvents(ctx, place.Namespace, done.Result, done.Check)
 	})
-	a.tellFlux(ctx, o, run, place.Namespace, in)
+	a.tellFlux(ctx, o, done, place.Namespace, in)
 }
 
 func (a *app) publish(ctx context.Context, o reporting, metrics report.Metrics) {

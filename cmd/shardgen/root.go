@@ -41,6 +41,8 @@ type app struct {
 const (
 	applyTimeout = 20 * time.Minute
 	readTimeout  = 3 * time.Minute
+	// checkTime is what the check after an apply has, beside the wait for the canaries.
+	checkTime = 50 * time.Second
 )
 
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {

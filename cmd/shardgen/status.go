@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const defaultNamespace = "flux-system"
@@ -22,7 +22,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var where installation
 	where.flags(cmd.Flags())
 	ping := cmd.Flags().Bool("ping", false, "also ask each controller's canary, which writes one annotation to it")
-	pingTimeout := cmd.Flags().Duration("ping-timeout", reconcile.DefaultOptions().PingTimeout, "how long a canary may take to answer")
+	pingTimeout := cmd.Flags().Duration("ping-timeout", run.DefaultOptions().PingTimeout, "how long a canary may take to answer")
 	var reporting reporting
 	reporting.metricsFlags(cmd.Flags())
 
@@ -33,7 +33,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if !*ping {
 			*pingTimeout = 0
 		}
-		status, err := a.status(ctx, &reconcile.Result{Namespace: where.namespace, Policy: where.name}, *pingTimeout)
+		status, err := a.status(ctx, reconcile.Check{Namespace: where.namespace, Policy: where.name, PingTimeout: *pingTimeout})
 		if err == nil {
 			where.name = status.Policy
 		}
@@ -48,7 +48,7 @@ func (a *app) statusCommand() *cobra.Command {
 	})
 }
 
-func (a *app) status(ctx context.Context, after *reconcile.Result, pingTimeout time.Duration) (*reconcile.Status, error) {
+func (a *app) status(ctx context.Context, check reconcile.Check) (*reconcile.Status, error) {
 	ctx, cancel := a.deadline(ctx, readTimeout)
 	defer cancel()
 	cluster, err := a.connect(ctx)
@@ -56,7 +56,7 @@ func (a *app) status(ctx context.Context, after *reconcile.Result, pingTimeout t
 		return nil, err
 	}
 	defer a.console.EndBar()
-	return cluster.Check(ctx, after, pingTimeout)
+	return cluster.Status(ctx, check)
 }
 
 // installation says which shards a command without a bundle is about.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 func (a *app) uninstallCommand() *cobra.Command {
@@ -17,7 +17,7 @@ func (a *app) uninstallCommand() *cobra.Command {
 	}
 	var where installation
 	where.flags(cmd.Flags())
-	options := reconcile.DefaultOptions()
+	options := run.DefaultOptions()
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "show what would be removed, and write nothing")
 	cmd.Flags().BoolVar(&options.HandBack, "hand-back", false, "first return the shards' objects to the parents")
 
@@ -27,12 +27,12 @@ func (a *app) uninstallCommand() *cobra.Command {
 		}
 		ctx, cancel := a.deadline(ctx, applyTimeout)
 		defer cancel()
-		var run report.Run
+		var done report.Run
 		cluster, err := a.connect(ctx)
-		run.Err = err
+		done.Err = err
 		if err == nil {
-			run.Result, run.Err = cluster.Uninstall(ctx, where.namespace, where.name, options)
+			done.Result, done.Err = cluster.Uninstall(ctx, where.namespace, where.name, options)
 		}
-		return a.finish(run)
+		return a.finish(done)
 	})
 }

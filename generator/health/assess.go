@@ -3,12 +3,28 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 )
+
+// Checked is a controller, and what a check has found out about it.
+type Checked struct {
+	*Controller
+	Verdict Verdict
+	// Cause says why it is down or unreadable.
+	Cause string
+	// Cure is the command that would mend it if it turns out not to work, where one is known.
+	Cure string
+
+	// Key is set for shardgen's own shards, as are the fields that follow.
+	Key      string
+	Paused   bool
+	Draining bool
+	// RollingOut is true while a run is restarting it.
+	RollingOut bool
+}
 
 // Assessment gathers objects one at a time, and keeps only what the report
 // will name, so that its memory does not grow with a healthy fleet.
@@ -18,106 +34,108 @@ type Assessment struct {
 	tallies   []*tally
 	unserved  map[unwatched][]Finding
 	contested map[rivals][]Finding
+	links     links
+	// chartless are releases that can be judged only once every source is known.
+	chartless []*flux.Object
 	report    Report
 }
 
 // tally is what was found on one controller.
 type tally struct {
-	Controller
-	objects int
-	oldest  time.Duration
-	// progress: it has written a status since a ping. hasWork excuses objects that are overdue.
-	progress, hasWork bool
-	// taken counts the workers that its canary has to wait for.
-	taken int
-	// stranded are its objects, kept while it may turn out to be down or silent.
-	stranded []Finding
-	judged   []judgement
-	healthy  int
-}
-
-// judgement is a verdict that depends on whether the controller turns out to be backlogged.
-type judgement struct {
-	Finding
-	idle, backlogged Verdict
+	Checked
+	objects, healthy int
+	oldest           time.Duration
+	// backlogged excuses objects that are overdue.
+	backlogged bool
+	// suspects are the objects that are not healthy, or all of them if the controller does not work.
+	suspects []*flux.Object
 }
 
 // NewAssessment starts to judge a cluster that runs the given controllers.
-func NewAssessment(controllers []Controller, keyLabel string, now time.Time) *Assessment {
-	a := &Assessment{now: now, keyLabel: keyLabel, unserved: map[unwatched][]Finding{}, contested: map[rivals][]Finding{}}
+func NewAssessment(controllers []Checked, keyLabel string, now time.Time) *Assessment {
+	a := &Assessment{
+		now:       now,
+		keyLabel:  keyLabel,
+		unserved:  map[unwatched][]Finding{},
+		contested: map[rivals][]Finding{},
+		links:     links{label: keyLabel, repositories: map[flux.Ref]string{}, split: map[string][]Finding{}},
+		report:    Report{Shards: []Row{}, Others: []Row{}, Problems: []Problem{}, Objects: map[Verdict]int{Healthy: 0}},
+	}
 	for _, c := range controllers {
 		// One that has just started still has every object in its queue.
-		a.tallies = append(a.tallies, &tally{Controller: c, hasWork: c.RollingOut || now.Sub(c.Started) < pickUp})
+		justStarted := c.RollingOut || now.Sub(c.Deployment.Pod.Started) < pickUp
+		a.tallies = append(a.tallies, &tally{Checked: c, backlogged: justStarted || c.Verdict == Busy})
 	}
-	a.report = Report{Shards: []Row{}, Others: []Row{}, Problems: []Problem{}, Objects: map[Verdict]int{Healthy: 0}}
 	return a
 }
 
-// Add takes one object into account.
-func (a *Assessment) Add(o Object) {
-	if o.Static {
-		return
+// Add takes one object into account. Repositories must come before the objects that need them.
+func (a *Assessment) Add(o *flux.Object) {
+	a.links.add(o)
+	hasChartTemplate := o.Kind == flux.HelmRelease.Kind && len(o.Reads) > 1
+	switch {
+	case o.Static:
+	case hasChartTemplate && !o.Observed && !o.Deleting:
+		a.chartless = append(a.chartless, o)
+	default:
+		a.add(o)
 	}
-	finding := Finding{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+}
+
+func (a *Assessment) add(o *flux.Object) {
 	t, rival := a.servers(o)
 	if t != nil {
 		t.observe(o, a.now)
 	}
-	switch {
+	switch verdict, reason := Judge(o, a.now, false); {
 	case o.Suspended && !o.Deleting:
-		finding.Reason = "Suspended"
-		a.file(Blocked, finding)
+		a.file(verdict, findingOf(o, reason))
 	case t == nil:
 		key, labelled := o.Labels[a.keyLabel]
 		group := unwatched{o.Controller, o.Kind, key, labelled}
-		a.unserved[group] = append(a.unserved[group], finding)
+		a.unserved[group] = append(a.unserved[group], findingOf(o, ""))
 	case rival != nil:
-		a.contested[rivals{t, rival}] = append(a.contested[rivals{t, rival}], finding)
+		pair := rivals{t, rival}
+		a.contested[pair] = append(a.contested[pair], findingOf(o, ""))
+	case verdict == Healthy && !t.failing():
+		t.healthy++
 	default:
-		if !t.Ready || !t.Unanswered.IsZero() {
-			t.stranded = append(t.stranded, finding)
-		}
-		idle, reason := o.judge(a.now, false)
-		backlogged, _ := o.judge(a.now, true)
-		finding.Reason = reason
-		if idle == Healthy {
-			t.healthy++
-		} else {
-			t.judged = append(t.judged, judgement{finding, idle, backlogged})
-		}
+		t.suspects = append(t.suspects, o)
 	}
 }
 
 // servers returns the controller that watches an object, a ready one if there
 // are several, and a second ready one if there is that.
-func (a *Assessment) servers(o Object) (found, rival *tally) {
+func (a *Assessment) servers(o *flux.Object) (found, rival *tally) {
 	for _, t := range a.tallies {
 		switch {
-		case !t.watches(o):
-		case found == nil || t.Ready && !found.Ready:
+		case !t.Serves(o):
+		case found == nil || t.ready() && !found.ready():
 			found = t
-		case t.Ready && rival == nil:
+		case t.ready() && rival == nil:
 			rival = t
 		}
 	}
 	return found, rival
 }
 
-func (t *tally) observe(o Object, now time.Time) {
+func (t *tally) observe(o *flux.Object, now time.Time) {
 	t.objects++
-	held := t.Holds(o, now)
-	t.progress, t.hasWork = t.progress || t.progressed(o), t.hasWork || held
-	if (held || t.mayHold(o, now)) && t.sharesQueue(o) {
-		t.taken++
-	}
+	t.backlogged = t.backlogged || t.Holds(o, now)
 	if o.Beats && !o.Heartbeat.IsZero() && !o.Suspended && o.Waiting == "" {
 		t.oldest = max(t.oldest, now.Sub(o.Heartbeat))
 	}
 }
 
-// silent reports whether a ping went unanswered with a worker free, and with no other sign of life.
-func (t *tally) silent() bool {
-	return !t.Unanswered.IsZero() && !t.progress && t.taken < max(t.Workers, 1)
+func (c Checked) ready() bool { return c.Deployment.Pod.Ready && c.Verdict != Down }
+
+// failing reports whether none of the controller's objects is served.
+func (c Checked) failing() bool {
+	return !c.RollingOut && (!c.ready() || c.Verdict == Silent || c.Verdict == Unreadable)
+}
+
+func (c Checked) subject() string {
+	return manifest.SubjectOf("Deployment", c.Deployment.Namespace, c.Deployment.Name)
 }
 
 func (a *Assessment) file(verdict Verdict, f Finding) {
@@ -129,99 +147,111 @@ func (a *Assessment) file(verdict Verdict, f Finding) {
 	}
 }
 
+func (a *Assessment) raise(p Problem, objects Verdict) {
+	a.report.Problems = append(a.report.Problems, p)
+	if len(p.Objects) > 0 {
+		a.report.Objects[objects] += len(p.Objects)
+	}
+}
+
 // Report ends the assessment.
 func (a *Assessment) Report() *Report {
-	for _, t := range a.tallies {
-		row := Row{
-			Name: t.Deployment, Namespace: t.Namespace, Controller: t.Name, Key: t.Key, Version: t.Version,
-			Ready: t.Ready, Restarts: t.Restarts, Objects: t.objects, Verdict: a.conclude(t),
-			Paused: t.Paused, Draining: t.Draining, OldestHeartbeatSeconds: int64(t.oldest / time.Second),
+	for _, o := range a.chartless {
+		// helm-controller writes no status at all for a release whose HelmChart it cannot create.
+		if source := o.Reads[0]; !a.links.has(source) {
+			o.Observed = true
+			o.Waiting = source.String() + " does not exist"
 		}
+		a.add(o)
+	}
+	for _, t := range a.tallies {
+		row := t.row(a.conclude(t))
 		if t.Key != "" {
 			a.report.Shards = append(a.report.Shards, row)
 		} else {
 			a.report.Others = append(a.report.Others, row)
 		}
 	}
-	for _, group := range slices.SortedFunc(maps.Keys(a.unserved), func(x, y unwatched) int {
-		return cmp.Compare(x.subject(a.keyLabel), y.subject(a.keyLabel))
-	}) {
-		a.reportUnserved(group)
-	}
+	a.reportUnserved()
 	a.reportContested()
-	maps.DeleteFunc(a.report.Objects, func(v Verdict, n int) bool { return n == 0 && v != Healthy })
+	a.reportSplit()
 	a.report.Balance = balance(a.report.Shards)
 	return &a.report
 }
 
-func (a *Assessment) conclude(t *tally) Verdict {
-	kubectl := func(verb string) string {
-		return fmt.Sprintf("kubectl -n %s %s deployment/%s", t.Namespace, verb, t.Deployment)
+func (t *tally) row(verdict Verdict) Row {
+	d := t.Deployment
+	return Row{
+		Name: d.Name, Namespace: d.Namespace, Controller: t.Name, Key: t.Key, Version: t.Version(),
+		Ready: t.ready(), Restarts: d.Pod.Restarts, Objects: t.objects, Verdict: verdict,
+		Paused: t.Paused, Draining: t.Draining, OldestHeartbeatSeconds: int64(t.oldest / time.Second),
 	}
-	logs := kubectl("logs")
-	if t.Key == "" {
-		logs += " --all-containers" // an all-in-one parent's first container is another controller
-	}
-	switch {
-	case !t.Ready && !t.RollingOut:
-		// A controller of someone else's that has no work may be down on purpose.
-		if t.Key != "" || len(t.stranded) > 0 {
-			a.report.Objects[Unserved] += len(t.stranded)
-			a.alarm(t, Down, "has no ready pod: "+cmp.Or(t.Cause, "the cause is unknown"), kubectl("describe"), t.stranded)
-		}
-		return Down
-	case t.silent() && !t.RollingOut:
-		a.report.Objects[Frozen] += len(t.stranded)
-		a.alarm(t, Silent, "is Ready, but did not answer its canary and shows no other work", logs+", and check its RBAC and leader election", t.stranded)
-		return Silent
-	}
+}
 
+// conclude files a controller's objects, and returns the verdict on it.
+func (a *Assessment) conclude(t *tally) Verdict {
+	if t.failing() {
+		return a.concludeFailing(t)
+	}
 	a.report.Objects[Healthy] += t.healthy
 	var frozen []Finding
-	for _, j := range t.judged {
-		switch {
-		case j.idle != Frozen:
-			a.file(j.idle, j.Finding)
-		case j.backlogged == Busy && t.hasWork:
-			a.file(Busy, j.Finding)
-		default:
-			frozen = append(frozen, j.Finding)
+	for _, o := range t.suspects {
+		if verdict, reason := Judge(o, a.now, t.backlogged); verdict == Frozen {
+			frozen = append(frozen, findingOf(o, reason))
+		} else {
+			a.file(verdict, findingOf(o, reason))
 		}
 	}
 	switch {
 	case len(frozen) > 0:
-		a.report.Objects[Frozen] += len(frozen)
-		a.alarm(t, Frozen, "is running, but has stopped reconciling these objects", logs+"; if it is stuck, delete its pod", frozen)
+		a.raise(t.problem(Frozen, "is running, but has stopped reconciling these objects", t.logs()+"; if it is stuck, delete its pod", frozen), Frozen)
 		return Frozen
-	case !t.Ready:
+	case !t.Verdict.Works():
 		return Starting
-	case !t.Unanswered.IsZero():
-		return Busy
 	}
-	return Healthy
+	return t.Verdict
 }
 
-func (a *Assessment) alarm(t *tally, verdict Verdict, cause, next string, objects []Finding) {
-	p := Problem{Verdict: verdict, Subject: t.subject(), Cause: cause, NextStep: cmp.Or(t.Cure, next), Objects: append([]Finding{}, objects...)}
-	if t.Key != "" {
-		p.Shard = t.Deployment
+func (a *Assessment) concludeFailing(t *tally) Verdict {
+	stranded := []Finding{}
+	for _, o := range t.suspects {
+		stranded = append(stranded, findingOf(o, ""))
+	}
+	switch t.Verdict {
+	case Silent:
+		const cause = "is Ready, but did not answer its canary and shows no other work"
+		a.raise(t.problem(Silent, cause, t.logs()+", and check its RBAC and leader election", stranded), Frozen)
+		return Silent
+	case Unreadable:
+		next := "check its " + flux.AdvertiseFlag + ", and the Service of that name"
+		a.raise(t.problem(Unreadable, "works, but its artifacts cannot be fetched: "+t.Cause, next, stranded), Unserved)
+		return Unreadable
+	}
+	// A controller of someone else's that has no work may be down on purpose.
+	if t.Key != "" || len(stranded) > 0 {
+		cause := "has no ready pod: " + cmp.Or(t.Cause, "the cause is unknown")
+		a.raise(t.problem(Down, cause, t.kubectl("describe"), stranded), Unserved)
+	}
+	return Down
+}
+
+func (c Checked) problem(verdict Verdict, cause, next string, objects []Finding) Problem {
+	p := Problem{Verdict: verdict, Subject: c.subject(), Cause: cause, NextStep: cmp.Or(c.Cure, next), Objects: objects}
+	if c.Key != "" {
+		p.Shard = c.Deployment.Name
 	} else {
-		p.Cause = t.Name + " " + cause
+		p.Cause = c.Name + " " + cause
 	}
-	a.report.Problems = append(a.report.Problems, p)
+	return p
 }
 
-func balance(shards []Row) *Balance {
-	var loads []int
-	total := 0
-	for _, row := range shards {
-		if row.Controller == flux.HelmController && !row.Draining {
-			loads, total = append(loads, row.Objects), total+row.Objects
-		}
+func (c Checked) kubectl(verb string) string {
+	return fmt.Sprintf("kubectl -n %s %s deployment/%s", c.Deployment.Namespace, verb, c.Deployment.Name)
+}
+
+func (c Checked) logs() string {
+	if c.Key == "" { // an all-in-one parent's first container is another controller
+		return c.kubectl("logs") + " --all-containers"
 	}
-	if len(loads) < 2 || total == 0 {
-		return nil
-	}
-	least, most := slices.Min(loads), slices.Max(loads)
-	return &Balance{least, most, (most - least) * 100 * len(loads) / total}
+	return c.kubectl("logs")
 }

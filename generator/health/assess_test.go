@@ -13,7 +13,6 @@ import (
 )
 
 func TestTheVerdictOnAController(t *testing.T) {
-	restarted := func(c *controller) { c.Started = ago(4 * time.Minute) }
 	for name, tt := range map[string]struct {
 		controller controller
 		objects    []object
@@ -21,15 +20,17 @@ func TestTheVerdictOnAController(t *testing.T) {
 		counts     counts
 		alarm      string
 	}{
-		"an idle shard":                         {shard("a"), nil, health.Healthy, counts{}, ""},
-		"a dead shard under Ready objects":      {shard("a", down), []object{release("a"), release("a", suspended)}, health.Down, counts{health.Unserved: 1, health.Blocked: 1}, "has no ready pod: CrashLoopBackOff"},
-		"a dead shard with no objects":          {shard("a", down), nil, health.Down, counts{}, "has no ready pod"},
-		"a dead shard that is draining":         {shard("a", down, draining), []object{release("a")}, health.Down, counts{health.Unserved: 1}, "has no ready pod"},
-		"a shard that a run is restarting":      {shard("a", down, rollingOut), []object{release("a")}, health.Starting, counts{health.Healthy: 1}, ""},
-		"a Ready shard that never answers":      {shard("a", unanswered), []object{release("a")}, health.Silent, counts{health.Frozen: 1}, "did not answer its canary"},
-		"one that wrote a status since":         {shard("a", unanswered), []object{release("a", beat(time.Second))}, health.Busy, counts{health.Healthy: 1}, ""},
-		"one with work in flight":               {shard("a", unanswered), []object{release("a", inFlight, beat(5*time.Minute))}, health.Busy, counts{health.Busy: 1}, ""},
-		"one whose work was an earlier pod's":   {shard("a", unanswered, restarted), []object{release("a", inFlight, beat(5*time.Minute))}, health.Silent, counts{health.Frozen: 1}, "did not answer"},
+		"an idle shard":                    {shard("a"), nil, health.Healthy, counts{}, ""},
+		"a dead shard under Ready objects": {shard("a", down), []object{release("a"), release("a", suspended)}, health.Down, counts{health.Unserved: 1, health.Blocked: 1}, "has no ready pod: CrashLoopBackOff"},
+		"a dead shard with no objects":     {shard("a", down), nil, health.Down, counts{}, "has no ready pod"},
+		"a dead shard that is draining":    {shard("a", down, draining), []object{release("a")}, health.Down, counts{health.Unserved: 1}, "has no ready pod"},
+		"a shard that a run is restarting": {shard("a", down, rollingOut), []object{release("a")}, health.Starting, counts{health.Healthy: 1}, ""},
+		"a Ready shard that never answers": {shard("a", silent), []object{release("a")}, health.Silent, counts{health.Frozen: 1}, "did not answer its canary"},
+		"one whose artifacts cannot be fetched": {shard("a", func(c *controller) {
+			c.Verdict = health.Unreadable
+			c.Cure = "kubectl -n flux-system edit deployment/" + c.Deployment.Name
+		}), []object{release("a")}, health.Unreadable, counts{health.Unserved: 1}, "cannot be fetched"},
+		"one that was too busy to":              {shard("a", busy), []object{release("a", beat(time.Second))}, health.Busy, counts{health.Healthy: 1}, ""},
 		"a dead parent with objects":            {parent(down), []object{release("", unlabelled)}, health.Down, counts{health.Unserved: 1}, "helm-controller has no ready pod"},
 		"a parent that is down and has none":    {parent(down), nil, health.Down, counts{}, ""},
 		"a parent that has stopped reconciling": {parent(), []object{release("", unlabelled, beat(8*day))}, health.Frozen, counts{health.Frozen: 1}, "helm-controller is running, but has stopped"},
@@ -49,10 +50,10 @@ func TestTheVerdictOnAController(t *testing.T) {
 			require.Len(t, report.Problems, 1)
 			p := report.Problems[0]
 			assert.Equal(t, tt.verdict, p.Verdict)
-			assert.Equal(t, "Deployment/flux-system/"+tt.controller.Deployment, p.Subject)
-			assert.Equal(t, tt.controller.Key != "", p.Shard == tt.controller.Deployment)
+			assert.Equal(t, "Deployment/flux-system/"+tt.controller.Deployment.Name, p.Subject)
+			assert.Equal(t, tt.controller.Key != "", p.Shard == tt.controller.Deployment.Name)
 			assert.Contains(t, p.Cause, tt.alarm)
-			assert.Regexp(t, `^kubectl -n flux-system \w+ deployment/`+tt.controller.Deployment, p.NextStep)
+			assert.Regexp(t, `^kubectl -n flux-system \w+ deployment/`+tt.controller.Deployment.Name, p.NextStep)
 			assert.Len(t, p.Objects, tt.counts[health.Unserved]+tt.counts[health.Frozen])
 		})
 	}
@@ -61,7 +62,7 @@ func TestTheVerdictOnAController(t *testing.T) {
 func TestAnObjectThatNoControllerWatchesIsUnservedWithAWayOut(t *testing.T) {
 	controllers := []controller{
 		shard("shard0"), shard("shard1"), shard("shard22", draining),
-		shard("scoped", func(c *controller) { c.OnlyNamespace = "flux-system" }),
+		shard("scoped", func(c *controller) { c.Namespace = "flux-system" }),
 	}
 	source := func(o *object) { o.Kind, o.Controller = "GitRepository", "source-controller" }
 	for name, tt := range map[string]struct {
@@ -93,21 +94,14 @@ func TestAnObjectThatNoControllerWatchesIsUnservedWithAWayOut(t *testing.T) {
 }
 
 func TestAControllerThatSomeoneElseMadeCountsAsServing(t *testing.T) {
-	foreign := shard("tenants", func(c *controller) { c.Key, c.Deployment = "", "flux-tenants" })
-	stopped := with(foreign, down, func(c *controller) { c.Deployment = "old-tenants" })
+	foreign := shard("tenants", func(c *controller) { c.Key, c.Deployment.Name = "", "flux-tenants" })
+	stopped := shard("tenants", down, func(c *controller) { c.Key, c.Deployment.Name = "", "old-tenants" })
 
 	for _, controllers := range [][]controller{{foreign}, {stopped, foreign}, {foreign, stopped}} {
 		report := assess(controllers, release("tenants"))
 		assert.Equal(t, counts{health.Healthy: 1}, report.Objects)
 		assert.Empty(t, report.Problems)
 	}
-}
-
-func TestWorkOnOneShardDoesNotExcuseAnother(t *testing.T) {
-	report := assess([]controller{shard("a", unanswered), shard("b")}, release("a"), release("b", inFlight, beat(time.Second)))
-
-	assert.Equal(t, health.Silent, report.Shards[0].Verdict)
-	assert.Equal(t, health.Healthy, report.Shards[1].Verdict)
 }
 
 func TestControllersComeFirstAndThenUnservedKeysInOrder(t *testing.T) {
@@ -148,7 +142,7 @@ func TestAHealthyObjectIsNotKept(t *testing.T) {
 	runtime.GC()
 	runtime.ReadMemStats(&before)
 	for range objects {
-		a.Add(o)
+		a.Add(new(o))
 	}
 	runtime.GC()
 	runtime.ReadMemStats(&after)
@@ -166,25 +160,4 @@ func TestAnObjectWithTwoControllersIsContested(t *testing.T) {
 	assert.Equal(t, "Deployment/flux-system/flux and Deployment/flux-system/helm-controller-a", report.Problems[0].Subject)
 	assert.Contains(t, report.Problems[0].NextStep, "--parent-patch")
 	assert.Empty(t, assess([]controller{with(unpatched, down), shard("a")}, release("a")).Problems, "one that is stopped is no rival")
-}
-
-func TestAMissedPingIsExcusedOnlyWhileEveryWorkerIsTaken(t *testing.T) {
-	installing, uninstalling := release("a", inFlight, beat(2*time.Minute)), release("a", deleting, changed(2*time.Minute), beat(time.Hour))
-	failing := release("a", func(o *object) { o.Beats, o.Waiting = false, "GitOperationFailed" })
-	forLong := func(c *controller) { c.UnansweredSince = ago(time.Hour) }
-	for name, tt := range map[string]struct {
-		objects []object
-		edit    func(*controller)
-		verdict health.Verdict
-	}{
-		"a worker is free":            {[]object{installing}, unanswered, health.Silent},
-		"installs take them all":      {[]object{installing, installing}, unanswered, health.Busy},
-		"an uninstall takes one":      {[]object{installing, uninstalling}, unanswered, health.Busy},
-		"one is past every timeout":   {[]object{installing, with(installing, beat(20*time.Minute))}, unanswered, health.Silent},
-		"failing sources may have it": {[]object{failing, failing}, unanswered, health.Busy},
-		"but not for ever":            {[]object{failing, failing}, forLong, health.Silent},
-	} {
-		c := shard("a", unanswered, tt.edit, func(c *controller) { c.Workers = 2 })
-		assert.Equal(t, tt.verdict, assess([]controller{c}, tt.objects...).Shards[0].Verdict, name)
-	}
 }

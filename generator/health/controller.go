@@ -2,89 +2,125 @@ package health
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
+
+// Deployment is a live one, with the controllers that it runs.
+type Deployment struct {
+	*appsv1.Deployment
+	Controllers []*Controller
+	Pod         Pod
+}
 
 // Controller is one Flux controller in one Deployment, whoever made it.
 type Controller struct {
-	// Name is the controller's, such as helm-controller.
-	Name                  string
-	Namespace, Deployment string
-	Version               string
-	Selector              labels.Selector
-	// OnlyNamespace is the one namespace that it watches, or "" for all.
-	OnlyNamespace string
-
-	// Workers is how many objects of a kind it works on at once. 0 counts as 1.
-	Workers int
-
-	Ready    bool
-	Restarts int32
-	// Started is when its current container started, if that is known.
-	Started time.Time
-	// Cause says why it is not ready.
-	Cause string
-	// Cure is the command that would mend it if it turns out not to work, where one is known.
-	Cure string
-
-	// Unanswered is the time of a ping that its canary did not answer.
-	Unanswered time.Time
-	// UnansweredSince is that of the first, if it has missed several in a row.
-	UnansweredSince time.Time
-
-	// Key is set for shardgen's own shards, as are the fields that follow.
-	Key      string
-	Paused   bool
-	Draining bool
-	// RollingOut: a run is restarting it right now.
-	RollingOut bool
+	// Name is such as helm-controller.
+	Name       string
+	Deployment *Deployment
+	Container  *corev1.Container
+	flux.Watch
 }
 
-// watches reports whether an object is the controller's to reconcile.
-func (c Controller) watches(o Object) bool {
-	return c.Name == o.Controller && flux.Watch{Selector: c.Selector, Namespace: c.OnlyNamespace}.Matches(o.Namespace, o.Labels)
-}
-
-// ShowsWork reports whether an object is a sign that a controller which left a
-// ping unanswered is at work: it wrote the object's status after the ping, or it
-// holds the object. One that is held excuses the ping only if every worker is taken.
-func (c Controller) ShowsWork(o Object, now time.Time) bool {
-	return c.progressed(o) || c.Holds(o, now)
-}
-
-func (c Controller) progressed(o Object) bool {
-	return c.watches(o) && !o.Heartbeat.IsZero() && o.Heartbeat.After(c.Unanswered)
-}
-
-// Holds reports whether the controller's current process may have a worker on an
-// object, which a restart would cut short.
-func (c Controller) Holds(o Object, now time.Time) bool {
-	switch {
-	case !c.watches(o):
-		return false
-	case o.Deleting: // an uninstall writes no status until it ends, and starts again with each process
-		return !o.Suspended && now.Sub(latest(o.Changed, o.Heartbeat, c.Started)) <= o.actionAllowance()
+// NewDeployment finds the controllers in a Deployment. Its Pod is left to [Diagnose].
+func NewDeployment(live *appsv1.Deployment) *Deployment {
+	d := &Deployment{Deployment: live}
+	containers := live.Spec.Template.Spec.Containers
+	for i := range containers {
+		if name := flux.Identify(&containers[i]); name != "" {
+			watch, _ := flux.WatchOf(&containers[i], live.Namespace)
+			d.Controllers = append(d.Controllers, &Controller{name, d, &containers[i], watch})
+		}
 	}
-	return o.InFlight && !o.Heartbeat.Before(c.Started) && now.Sub(o.Heartbeat) <= o.actionAllowance()
+	return d
 }
 
-// mayHold is true of a failing source, whose retries can each hold a worker until
-// their timeout and write nothing. That excuses missed pings only for a while.
-func (c Controller) mayHold(o Object, now time.Time) bool {
-	recent := c.UnansweredSince.IsZero() || now.Sub(c.UnansweredSince) <= maxRetryDelay
-	return recent && !o.Beats && o.Waiting != "" && !o.Suspended && c.watches(o)
+// Controller returns the Deployment's instance of one, or nil.
+func (d *Deployment) Controller(name string) *Controller {
+	for _, c := range d.Controllers {
+		if c.Name == name {
+			return c
+		}
+	}
+	return nil
 }
 
-// sharesQueue reports whether an object takes one of the workers that the canary needs.
-func (c Controller) sharesQueue(o Object) bool {
-	kinds := flux.Get(c.Name).Kinds
-	return len(kinds) == 0 || kinds[0].Kind == o.Kind
+// Running reports whether it has a pod, or is meant to.
+func (d *Deployment) Running() bool {
+	return d.Spec.Replicas == nil || *d.Spec.Replicas > 0 || d.Status.Replicas > 0
 }
 
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+// IsOperator reports whether it is Cozystack's flux-shard-operator.
+func (d *Deployment) IsOperator() bool {
+	return d.Name == owner.Operator || slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+		return strings.Contains(c.Image, owner.Operator)
+	})
+}
 
-func (c Controller) subject() string { return "Deployment/" + c.Namespace + "/" + c.Deployment }
+// ID tells the controller from all others in its namespace, and names its canary.
+func (c *Controller) ID() string {
+	if strings.Contains(c.Deployment.Name, c.Name) {
+		return c.Deployment.Name
+	}
+	return c.Deployment.Name + "-" + c.Name
+}
+
+// IsParent reports whether the controller takes the objects that have no key.
+func (c *Controller) IsParent(keyLabel string) bool {
+	example, _ := flux.Example(c.Selector)
+	return c.Deployment.Labels[owner.RoleLabel] != "shard" && !example.Has(keyLabel)
+}
+
+// Version returns that of its image.
+func (c *Controller) Version() string { return flux.Version(c.Container.Image) }
+
+// Workers returns how many objects of a kind it works on at once.
+func (c *Controller) Workers() int {
+	concurrent, _ := flux.ArgsOf(c.Container).Get(flux.ConcurrentFlag)
+	workers, err := strconv.Atoi(flux.Expand(concurrent, c.Container, c.Deployment.Namespace))
+	if err != nil {
+		return flux.Get(c.Name).Workers
+	}
+	return max(workers, 1)
+}
+
+// Serves reports whether an object is the controller's to reconcile.
+func (c *Controller) Serves(o *flux.Object) bool {
+	return c.Name == o.Controller && c.Matches(o.Namespace, o.Labels)
+}
+
+// WorksOn reports whether the controller's current process may have a worker on an object.
+// Each hook gets the whole of a release's timeout, so time alone cannot rule that out.
+func (c *Controller) WorksOn(o *flux.Object, now time.Time) bool {
+	if o.Deleting {
+		return c.Holds(o, now)
+	}
+	return o.InFlight && c.Serves(o) && !o.Heartbeat.Before(c.Deployment.Pod.Started)
+}
+
+// Holds is WorksOn, for work that has not outlasted what is usual for its timeout.
+func (c *Controller) Holds(o *flux.Object, now time.Time) bool {
+	if !o.Deleting {
+		return c.WorksOn(o, now) && now.Sub(o.Heartbeat) <= actionAllowance(o)
+	}
+	// An uninstall writes no status until it ends, and starts again with each process.
+	began := slices.MaxFunc([]time.Time{o.Changed, o.Heartbeat, c.Deployment.Pod.Started}, time.Time.Compare)
+	return !o.Suspended && c.Serves(o) && now.Sub(began) <= actionAllowance(o)
+}
+
+// HelmActions returns the objects on which a restart of the controller would cancel one.
+func (c *Controller) HelmActions(objects []*flux.Object, now time.Time) (names []string) {
+	for _, o := range objects {
+		if o.Stake == flux.HelmAction && c.WorksOn(o, now) {
+			names = append(names, o.String())
+		}
+	}
+	return names
+}

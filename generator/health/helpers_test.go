@@ -4,8 +4,12 @@ import (
 	"maps"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 )
 
@@ -15,8 +19,8 @@ const (
 )
 
 type (
-	controller = health.Controller
-	object     = health.Object
+	controller = health.Checked
+	object     = flux.Object
 	counts     = map[health.Verdict]int
 )
 
@@ -39,22 +43,25 @@ func with[T any](value T, edits ...func(*T)) T {
 	return value
 }
 
-// shard returns a helm-controller shard that has long been ready.
+// shard returns a helm-controller shard with two workers, that has long been ready.
 func shard(key string, edits ...func(*controller)) controller {
-	return with(controller{
-		Name: "helm-controller", Namespace: "flux-system", Deployment: "helm-controller-" + key, Key: key,
-		Selector: selector(keyLabel + "=" + key), Ready: true, Started: ago(30 * day),
-	}, edits...)
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "flux-system", Name: "helm-controller-" + key}}
+	d.Spec.Template.Spec.Containers = []corev1.Container{
+		{Image: "fluxcd/helm-controller:v1", Args: []string{"--concurrent=2", "--watch-label-selector=" + keyLabel + "=" + key}},
+	}
+	live := health.NewDeployment(d)
+	live.Pod = health.Pod{Ready: true, Started: ago(30 * day)}
+	return with(controller{Controller: live.Controllers[0], Key: key, Verdict: health.Healthy}, edits...)
 }
 
 func parent(edits ...func(*controller)) controller {
-	return with(shard("", func(c *controller) { c.Deployment, c.Selector = "flux", selector("!"+keyLabel) }), edits...)
+	return with(shard("", func(c *controller) { c.Deployment.Name, c.Selector = "flux", selector("!"+keyLabel) }), edits...)
 }
 
 // release returns an idle HelmRelease that was reconciled a minute ago.
 func release(key string, edits ...func(*object)) object {
 	return with(object{
-		Kind: "HelmRelease", Namespace: "apps", Name: "web", Controller: "helm-controller", Labels: map[string]string{keyLabel: key},
+		Ref: flux.Ref{Kind: "HelmRelease", Namespace: "apps", Name: "web"}, Controller: "helm-controller", Labels: map[string]string{keyLabel: key},
 		Changed: ago(20 * day), Observed: true, Beats: true, Heartbeat: ago(time.Minute), Interval: 10 * time.Minute,
 	}, edits...)
 }
@@ -65,13 +72,16 @@ func changed(d time.Duration) func(*object) {
 	return func(o *object) { o.Changed, o.Observed = ago(d), false }
 }
 
-func inFlight(o *object)   { o.InFlight = true }
+func inFlight(o *object)   { o.InFlight, o.Stake = true, flux.HelmAction }
 func suspended(o *object)  { o.Suspended = true }
 func deleting(o *object)   { o.Deleting = true }
 func unlabelled(o *object) { o.Labels = nil }
 
-func down(c *controller)       { c.Ready, c.Cause = false, "CrashLoopBackOff" }
-func unanswered(c *controller) { c.Unanswered = ago(30 * time.Second) }
+func down(c *controller) {
+	c.Deployment.Pod.Ready, c.Verdict, c.Cause = false, health.Down, "CrashLoopBackOff"
+}
+func silent(c *controller)     { c.Verdict = health.Silent }
+func busy(c *controller)       { c.Verdict = health.Busy }
 func rollingOut(c *controller) { c.RollingOut = true }
 func draining(c *controller)   { c.Draining = true }
 
@@ -85,7 +95,7 @@ func tally(c counts) counts {
 func assess(controllers []controller, objects ...object) *health.Report {
 	a := health.NewAssessment(controllers, keyLabel, now)
 	for _, o := range objects {
-		a.Add(o)
+		a.Add(&o)
 	}
 	return a.Report()
 }

@@ -1,5 +1,11 @@
 package health
 
+import (
+	"slices"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+)
+
 // Report is the health of every Flux controller and object in a cluster.
 type Report struct {
 	// Shards are shardgen's own.
@@ -54,10 +60,31 @@ type Finding struct {
 	Reason    string `json:"reason,omitempty"`
 }
 
+func findingOf(o *flux.Object, reason string) Finding {
+	return Finding{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Reason: reason}
+}
+
 // Balance is how evenly the helm-controller shards are loaded.
 type Balance struct {
 	Min int `json:"min"`
 	Max int `json:"max"`
 	// SpreadPercent is the gap between them over the mean.
 	SpreadPercent int `json:"spreadPercent"`
+}
+
+func balance(shards []Row) *Balance {
+	var loads []int
+	total := 0
+	for _, row := range shards {
+		if row.Controller == flux.HelmController && !row.Draining {
+			loads = append(loads, row.Objects)
+			total += row.Objects
+		}
+	}
+	if len(loads) < 2 || total == 0 {
+		return nil
+	}
+	b := &Balance{Min: slices.Min(loads), Max: slices.Max(loads)}
+	b.SpreadPercent = (b.Max - b.Min) * 100 * len(loads) / total
+	return b
 }

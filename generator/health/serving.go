@@ -28,11 +28,18 @@ func (o unwatched) subject(keyLabel string) string {
 	return fmt.Sprintf("%s with %s=%s", o.kind, keyLabel, o.key)
 }
 
-func (a *Assessment) reportUnserved(group unwatched) {
+func (a *Assessment) reportUnserved() {
+	bySubject := func(x, y unwatched) int { return cmp.Compare(x.subject(a.keyLabel), y.subject(a.keyLabel)) }
+	for _, group := range slices.SortedFunc(maps.Keys(a.unserved), bySubject) {
+		a.raise(a.explainUnserved(group), Unserved)
+	}
+}
+
+func (a *Assessment) explainUnserved(group unwatched) Problem {
 	var keys []string
 	servedElsewhere := false
 	for _, t := range a.tallies {
-		watched := flux.Watch{Selector: t.Selector}.Keys(a.keyLabel)
+		watched := t.Keys(a.keyLabel)
 		switch {
 		case t.Name != group.controller:
 			servedElsewhere = servedElsewhere || slices.Contains(watched, group.key)
@@ -57,8 +64,7 @@ func (a *Assessment) reportUnserved(group unwatched) {
 	default:
 		p.NextStep = fmt.Sprintf("did you mean %q? Correct the label, or add a shard for this key", nearest)
 	}
-	a.report.Objects[Unserved] += len(p.Objects)
-	a.report.Problems = append(a.report.Problems, p)
+	return p
 }
 
 // rivals are two controllers that watch the same objects.
@@ -78,7 +84,6 @@ func (a *Assessment) reportContested() {
 				p.NextStep = `give the parent the patch that "shardgen bootstrap" writes, or that "shardgen render --parent-patch" prints`
 			}
 		}
-		a.report.Objects[Contested] += len(p.Objects)
-		a.report.Problems = append(a.report.Problems, p)
+		a.raise(p, Contested)
 	}
 }

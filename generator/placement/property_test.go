@@ -1,7 +1,6 @@
 package placement_test
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,37 +10,17 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/placement"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
-
-// check tries the same cases on every run, unless RAPID_SEED asks for others.
-func check(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "1"))
-	}
-	require.NoError(t, flag.Set("rapid.nofailfile", "true"))
-	// A plan takes microseconds, and the cases that matter are rare.
-	if flag.Lookup("rapid.checks").Value.String() == "100" {
-		require.NoError(t, flag.Set("rapid.checks", "1000"))
-	}
-	rapid.Check(t, property)
-}
-
-func weight(t tenant) (total int) {
-	for _, n := range t.Releases {
-		total += n
-	}
-	return total
-}
 
 // carryOut returns the tenants as a plan leaves them.
 func carryOut(tenants []tenant, plan []assignment) []tenant {
 	after := slices.Clone(tenants)
 	for _, a := range plan {
 		t := &after[slices.IndexFunc(after, func(t tenant) bool { return t.Name == a.Tenant })]
-		t.Releases = on{a.Key: weight(*t)}
+		t.Key = a.Key
 	}
 	return after
 }
@@ -49,9 +28,7 @@ func carryOut(tenants []tenant, plan []assignment) []tenant {
 func loads(tenants []tenant) on {
 	all := on{}
 	for _, t := range tenants {
-		for key, n := range t.Releases {
-			all[key] += n
-		}
+		all[t.Key] += t.Weight
 	}
 	return all
 }
@@ -59,10 +36,10 @@ func loads(tenants []tenant) on {
 type fleet struct {
 	tenants []tenant
 	shards  []shard
-	limits  placement.Rebalance
+	limits  placement.Limits
 }
 
-func (f fleet) plan() []assignment { return placement.Plan(f.tenants, f.shards, f.limits) }
+func (f fleet) plan() []assignment { return placement.Balance(f.tenants, f.shards, f.limits) }
 
 func (f fleet) shard(key string) (s shard) {
 	if i := slices.IndexFunc(f.shards, func(s shard) bool { return s.Key == key }); i >= 0 {
@@ -71,9 +48,9 @@ func (f fleet) shard(key string) (s shard) {
 	return s
 }
 
-// drawFleet returns tenants that are new, split, draining, pinned and in mid-move.
+// drawFleet returns tenants that are new, draining, pinned and settled.
 func drawFleet(t *rapid.T, outages bool) fleet {
-	f := fleet{limits: placement.Rebalance{Threshold: rapid.IntRange(0, 100).Draw(t, "threshold"), Budget: rapid.IntRange(0, 8).Draw(t, "budget")}}
+	f := fleet{limits: placement.Limits{Threshold: rapid.IntRange(0, 100).Draw(t, "threshold"), Budget: rapid.IntRange(0, 8).Draw(t, "budget")}}
 	keys := policy.NumberedKeys(rapid.IntRange(1, 6).Draw(t, "shards"))
 	for _, key := range keys {
 		s := shard{Key: key, Ready: !outages || rapid.IntRange(0, 3).Draw(t, "health") < 3, Fixed: rapid.IntRange(0, 30).Draw(t, "fixed")}
@@ -82,27 +59,27 @@ func drawFleet(t *rapid.T, outages bool) fleet {
 		f.shards = append(f.shards, s)
 	}
 	seldom := rapid.SampledFrom(append(make([]string, 4*len(keys)), keys...))
-	releases := rapid.MapOfN(rapid.SampledFrom(slices.Concat(keys, []string{intake, "gone"})), rapid.IntRange(1, 30), 1, 3)
+	homes := rapid.SampledFrom(append(keys, "", "gone"))
 	for i := range rapid.IntRange(0, 30).Draw(t, "tenants") {
-		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Releases: releases.Draw(t, "releases"), Pin: seldom.Draw(t, "pin"), Heading: seldom.Draw(t, "heading")})
+		f.tenants = append(f.tenants, tenant{
+			Name: fmt.Sprint("t", i), Weight: rapid.IntRange(1, 60).Draw(t, "weight"), Key: homes.Draw(t, "key"),
+			Pin: seldom.Draw(t, "pin"), Settled: seldom.Draw(t, "settled") != "",
+		})
 	}
 	return f
 }
 
-func TestAPlanLeavesEveryTenantWholeOnAShardThatStays(t *testing.T) {
-	check(t, func(t *rapid.T) {
+func TestAPlanLeavesEveryTenantOnAShardThatStays(t *testing.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, false)
 		for _, after := range carryOut(f.tenants, f.plan()) {
-			require.Len(t, after.Releases, 1, after.Name)
-			for key := range after.Releases {
-				assert.True(t, f.shard(key).Ready, "%s is on %s", after.Name, key)
-			}
+			assert.True(t, f.shard(after.Key).Ready, "%s is on %s", after.Name, after.Key)
 		}
 	})
 }
 
 func TestAPlanNamesATenantOnceAndOnlyToMoveItToAReadyShard(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, true)
 		planned := map[string]bool{}
 		for _, a := range f.plan() {
@@ -115,35 +92,31 @@ func TestAPlanNamesATenantOnceAndOnlyToMoveItToAReadyShard(t *testing.T) {
 }
 
 func TestPinsHold(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, true)
 		for i, after := range carryOut(f.tenants, f.plan()) {
-			if before := f.tenants[i]; f.shard(before.Pin).Ready {
-				assert.Equal(t, on{before.Pin: weight(before)}, after.Releases)
-			} else {
-				assert.GreaterOrEqual(t, after.Releases[before.Pin], before.Releases[before.Pin], "%s left its pin", before.Name)
+			if before := f.tenants[i]; f.shard(before.Pin).Ready || before.Pin != "" && before.Key == before.Pin {
+				assert.Equal(t, before.Pin, after.Key, before.Name)
 			}
 		}
 	})
 }
 
 func TestAnEvacuatedShardKeepsOnlyWhatHasNowhereToGo(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, true)
 		f.shards[0] = shard{Key: f.shards[0].Key, Ready: true}
 		for i := range f.shards {
 			f.shards[i].Evacuate = !f.shards[i].Ready
 		}
 		for _, after := range carryOut(f.tenants, f.plan()) {
-			for key := range after.Releases {
-				assert.True(t, f.shard(key).Ready || f.shard(after.Pin).Evacuate, "%s is on %s", after.Name, key)
-			}
+			assert.True(t, f.shard(after.Key).Ready || f.shard(after.Pin).Evacuate, "%s is on %s", after.Name, after.Key)
 		}
 	})
 }
 
 func TestASecondRunMovesNothing(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, true)
 		f.limits.Budget = rapid.SampledFrom([]int{0, unbounded.Budget}).Draw(t, "budget")
 		f.tenants = carryOut(f.tenants, f.plan())
@@ -152,7 +125,7 @@ func TestASecondRunMovesNothing(t *testing.T) {
 }
 
 func TestRunsWithinABudgetComeToRest(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, true)
 		for range 3*len(f.tenants) + 1 {
 			plan := f.plan()
@@ -168,7 +141,7 @@ func TestRunsWithinABudgetComeToRest(t *testing.T) {
 }
 
 func TestAPlanDependsOnNoOrderAndChangesNoInput(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f := drawFleet(t, true)
 		before := fmt.Sprint(f)
 		plan := f.plan()
@@ -184,14 +157,14 @@ func drawPlaced(t *rapid.T) (f fleet, heaviest int) {
 	f = fleet{shards: ready(policy.NumberedKeys(rapid.IntRange(1, 8).Draw(t, "shards"))...), limits: unbounded}
 	weights := rapid.SliceOfN(rapid.IntRange(1, 20), 20, 120).Draw(t, "weights")
 	for i, n := range weights {
-		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Releases: on{intake: n}})
+		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Weight: n})
 	}
 	f.tenants = carryOut(f.tenants, f.plan())
 	return f, slices.Max(weights)
 }
 
 func TestFirstPlacementIsEvenToWithinATenant(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f, heaviest := drawPlaced(t)
 		all := slices.Collect(maps.Values(loads(f.tenants)))
 
@@ -201,15 +174,15 @@ func TestFirstPlacementIsEvenToWithinATenant(t *testing.T) {
 }
 
 func TestAddingAShardMovesLittleMoreThanItsFairShare(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	fixture.Check(t, func(t *rapid.T) {
 		f, heaviest := drawPlaced(t)
 		f.shards = append(f.shards, shard{Key: "new", Ready: true})
 		after := carryOut(f.tenants, f.plan())
 
 		total, moved := 0, 0
 		for i, before := range f.tenants {
-			if total += weight(before); !maps.Equal(before.Releases, after[i].Releases) {
-				moved += weight(before)
+			if total += before.Weight; before.Key != after[i].Key {
+				moved += before.Weight
 			}
 		}
 		fair := total / len(f.shards)

@@ -1,15 +1,17 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+)
 
 // rebalance moves tenants to the lightest shard until no gap passes the
 // threshold. Every move narrows a gap, so it ends; and it ends only where no
 // move is left, so planning again from its result moves nothing.
-func (p *planner) rebalance(limits Rebalance) {
-	if p.lightest() == nil {
+func (s *scales) rebalance(limits Limits) {
+	if s.lightest() == nil {
 		return
 	}
-	working := slices.DeleteFunc(slices.Clone(p.bins), func(b *bin) bool { return !b.Ready && !b.Saturated })
+	working := slices.DeleteFunc(slices.Clone(s.bins), func(b *bin) bool { return !b.Ready && !b.Saturated })
 	total := 0
 	for _, b := range working {
 		total += b.load
@@ -17,7 +19,7 @@ func (p *planner) rebalance(limits Rebalance) {
 	// No gap can pass the whole load, and a larger threshold could overflow.
 	threshold := min(limits.Threshold, 100*len(working))
 	for budget := limits.Budget; ; {
-		to := p.lightest()
+		to := s.lightest()
 		var donors []*bin
 		for _, b := range working {
 			if (b.load-to.load)*100*len(working) > threshold*total {
@@ -27,7 +29,7 @@ func (p *planner) rebalance(limits Rebalance) {
 		if len(donors) == 0 {
 			return
 		}
-		chosen := p.bestMove(donors, to, total/len(working), budget > 0)
+		chosen := s.bestMove(donors, to, total/len(working), budget > 0)
 		switch {
 		case chosen == nil:
 			return
@@ -43,19 +45,19 @@ func (p *planner) rebalance(limits Rebalance) {
 // bestMove picks the heaviest tenant that takes neither shard past the mean or,
 // if no donor has one, the lightest that narrows a gap. Not overshooting is what
 // keeps the moves close to the fewest possible.
-func (p *planner) bestMove(donors []*bin, to *bin, mean int, budgetLeft bool) *item {
-	var lightest *item
-	for _, it := range p.items {
-		from := it.bin
-		movable := it.Pin == "" && it.Heading == "" && (budgetLeft || it.reason != Gathered) && slices.Contains(donors, from)
-		if !movable || it.weight == 0 || it.weight >= from.load-to.load {
+func (s *scales) bestMove(donors []*bin, to *bin, mean int, budgetLeft bool) *parcel {
+	var lightest *parcel
+	for _, p := range s.parcels {
+		from := p.bin
+		movable := p.Pin == "" && !p.Settled && (budgetLeft || p.reason != Gathered) && slices.Contains(donors, from)
+		if !movable || p.Weight == 0 || p.Weight >= from.load-to.load {
 			continue
 		}
-		if it.weight <= min(from.load-mean, mean-to.load) {
-			return it
+		if p.Weight <= min(from.load-mean, mean-to.load) {
+			return p
 		}
-		if lightest == nil || it.weight < lightest.weight || from.load > lightest.bin.load {
-			lightest = it
+		if lightest == nil || p.Weight < lightest.Weight || from.load > lightest.bin.load {
+			lightest = p
 		}
 	}
 	return lightest

@@ -3,6 +3,7 @@ package policy
 
 import (
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -192,4 +193,12 @@ type Waiver struct {
 	Rule string `json:"rule"`
 	// Reason says why the shard works all the same.
 	Reason string `json:"reason"`
+}
+
+// Controller returns the settings of a controller, and whether the policy shards it.
+func (p *Policy) Controller(name string) (Controller, bool) {
+	if i := slices.IndexFunc(p.Spec.Controllers, func(c Controller) bool { return c.Name == name }); i >= 0 {
+		return p.Spec.Controllers[i], true
+	}
+	return Controller{}, false
 }

@@ -181,25 +181,32 @@ func TestTheAdmissionPolicyIsRepairedAndPrunedLikeTheRest(t *testing.T) {
 	assert.Empty(t, w.born("HelmRelease/tenant-a/later", "", ""))
 }
 
-func TestAHoldRepairsTheLastAdmissionPolicyAndMovesNothing(t *testing.T) {
+func TestAHeldRevisionStopsNoPlacement(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
-	w.declare("HelmRelease/tenant-a/web", "", "")
-	w.apply(two, admitting("pins: {tenant-a: shard0}"))
-	good := w.admissionPolicy()
-	assert.Equal(t, admissionv1beta1.Ignore, *good.Spec.FailurePolicy, "it may never refuse a write")
+	w.apply(two, admitting())
 	bad := []string{two, faulty(sandbox.OOM), admitting("pins: {tenant-a: shard1}")}
 	w.failing("failed its gate", bad...)
 
-	w.delete(good.DeepCopy())
-	assert.Empty(t, w.failing("is held", bad...).Moves)
-	require.NotNil(t, w.admissionPolicy())
-	assert.Equal(t, good.Spec, w.admissionPolicy().Spec)
+	w.delete(w.admissionPolicy())
+	w.awaitAdmission()
+	w.declare("HelmRelease/tenant-a/web", "", "")
+	assert.Len(t, w.failing("is held", bad...).Moves, 1)
+	w.awaitAdmission()
+	assert.Equal(t, "shard1", w.born("HelmRelease/tenant-a/api", "", ""))
+}
+
+func TestARunWithNoBundleRepairsTheLastAdmissionPolicy(t *testing.T) {
+	parallel(t)
+	w := aioWorld(t)
+	w.apply(two, admitting())
+	good := w.admissionPolicy()
+	assert.Equal(t, admissionv1beta1.Ignore, *good.Spec.FailurePolicy, "it may never refuse a write")
 
 	w.patch(good.DeepCopy(), `{"spec":{"failurePolicy":"Fail"}}`)
 	_, err := w.cluster().Repair(t.Context(), namespace, "default", w.options)
 	require.NoError(t, err)
-	assert.Equal(t, good.Spec, w.admissionPolicy().Spec, "so does a run that has no bundle")
+	assert.Equal(t, good.Spec, w.admissionPolicy().Spec)
 }
 
 func TestAdmissionKeepsInStepWithADrain(t *testing.T) {

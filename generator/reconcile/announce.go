@@ -16,20 +16,21 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 type event struct{ shard, eventType, reason, message string }
 
 var problemReasons = map[health.Verdict]string{
-	health.Down:   "ShardDown",
-	health.Silent: "ShardSilent",
-	health.Frozen: "ObjectsFrozen",
+	health.Down:       "ShardDown",
+	health.Silent:     "ShardSilent",
+	health.Frozen:     "ObjectsFrozen",
+	health.Unreadable: "ShardUnreadable",
 }
 
 // RecordEvents writes Kubernetes Events on the shards that a run changed, or a
 // check found at fault. Either may be nil.
-func (c *Cluster) RecordEvents(ctx context.Context, namespace string, result *Result, status *Status) error {
+func (c *Cluster) RecordEvents(ctx context.Context, namespace string, result *run.Result, status *Status) error {
 	var events []event
 	if result != nil {
 		for _, change := range result.Changes {
@@ -57,7 +58,7 @@ func (c *Cluster) RecordEvents(ctx context.Context, namespace string, result *Re
 }
 
 // changeEvents may return several, since a shard that was healed or repaired can still fail its gate.
-func changeEvents(change Change) (events []event) {
+func changeEvents(change run.Change) (events []event) {
 	if change.Key == "" {
 		return nil
 	}
@@ -76,9 +77,9 @@ func changeEvents(change Change) (events []event) {
 			message += fmt.Sprintf("; %s had changed %s", edit.Manager, strings.Join(edit.Fields, ", "))
 		}
 		add(corev1.EventTypeWarning, "DriftRepaired", message)
-	case change.Action == Created:
+	case change.Action == run.Created:
 		add(corev1.EventTypeNormal, "Created", "the shard was created")
-	case change.Action == Configured && !change.Healed:
+	case change.Action == run.Configured && !change.Healed:
 		add(corev1.EventTypeNormal, "Configured", "the shard was updated")
 	}
 	return events
@@ -113,7 +114,7 @@ func (c *Cluster) EventsAddress(ctx context.Context, namespace string) (string, 
 
 // DeliveredBy returns the Flux Kustomization that applied the run's CronJob, as
 // namespace/name, or "".
-func (c *Cluster) DeliveredBy(ctx context.Context, in InCluster) (string, error) {
+func (c *Cluster) DeliveredBy(ctx context.Context, in run.InCluster) (string, error) {
 	if in.CronJob == "" {
 		return "", nil
 	}
@@ -121,7 +122,7 @@ func (c *Cluster) DeliveredBy(ctx context.Context, in InCluster) (string, error)
 	if cronJob == nil {
 		return "", err
 	}
-	for _, applier := range snapshot.AppliedBy(cronJob.Labels) {
+	for _, applier := range flux.AppliedBy(cronJob.Labels) {
 		if applier.Kind == flux.Kustomization.Kind {
 			return applier.Namespace + "/" + applier.Name, nil
 		}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/problem"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 func TestApplyCreatesShardsAndTracksThem(t *testing.T) {
@@ -27,7 +27,7 @@ func TestApplyCreatesShardsAndTracksThem(t *testing.T) {
 	result := w.apply(two)
 
 	for _, c := range result.Changes {
-		assert.Equal(t, reconcile.Created, c.Action, c.Subject())
+		assert.Equal(t, run.Created, c.Action, c.Subject())
 	}
 	assert.ElementsMatch(t, []string{
 		"Service/flux", "Service/notification-controller",
@@ -154,7 +154,7 @@ func TestAnotherPolicysShardIsRefused(t *testing.T) {
 	renamed := fixture.Policy(t, one)
 	renamed.Metadata.Name = "other"
 
-	_, err := w.cluster().Apply(t.Context(), w.bundle, renamed, w.options)
+	_, err := w.applyPolicy(t.Context(), renamed, w.options)
 	assert.ErrorContains(t, err, `belongs to the policy "default"`)
 }
 
@@ -203,7 +203,7 @@ func TestSomeoneElsesServiceIsUsedAndLeftAlone(t *testing.T) {
 	theirs := &corev1.Service{ObjectMeta: named("flux"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 8080}}}}
 	w.create(theirs)
 
-	assert.Equal(t, reconcile.Skipped, change(t, w.apply(one), "flux").Action)
+	assert.Equal(t, run.Skipped, change(t, w.apply(one), "flux").Action)
 	_, err := w.uninstall()
 	require.NoError(t, err)
 	var after corev1.Service

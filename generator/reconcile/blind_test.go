@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
 )
 
 // hideReleases has the API server stop serving HelmRelease, as it does for a moment after a restart.
@@ -49,7 +51,7 @@ func TestAKindThatIsOutOfSightIsNotEmpty(t *testing.T) {
 		"count: auto":      applying(auto, placing()),
 		"an uninstall":     uninstall,
 		"the check": func(w *world) error {
-			_, err := w.cluster().Status(w.Context(), namespace, "", 0)
+			_, err := w.cluster().Status(w.Context(), reconcile.Check{Namespace: namespace})
 			return err
 		},
 	} {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/drift"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
@@ -22,14 +22,14 @@ type Revision struct {
 }
 
 // Compare says what going from one revision to another would do, with no cluster.
-func Compare(from, to Revision) *Result {
+func Compare(from, to Revision) *run.Result {
 	name := to.Policy.Metadata.Name
-	result := &Result{Policy: name, Namespace: to.Fleet.Namespace, DryRun: true, Changes: compareFleets(from.Fleet, to.Fleet)}
+	result := &run.Result{Policy: name, Namespace: to.Fleet.Namespace, DryRun: true, Changes: compareFleets(from.Fleet, to.Fleet)}
 	if before := from.Policy.Metadata.Name; before != name {
 		result.Warnings = []string{fmt.Sprintf("metadata.name changes from %s to %s, and apply refuses shards that another policy owns", before, name)}
 	}
 	// What these come to depends on the releases, so the rules themselves are shown.
-	change := Change{Kind: to.Policy.Kind, Namespace: result.Namespace, Name: name, Action: Configured, Reason: "placement or sizing; a live diff lists the moves and restarts"}
+	change := run.Change{Kind: to.Policy.Kind, Namespace: result.Namespace, Name: name, Action: run.Configured, Reason: "placement or sizing; a live diff lists the moves and restarts"}
 	if change.Diff = udiff.Unified(change.Subject(), change.Subject(), liveRules(from.Policy), liveRules(to.Policy)); change.Diff != "" {
 		result.Changes = append(result.Changes, change)
 	}
@@ -49,8 +49,8 @@ func liveRules(p *policy.Policy) string {
 	return string(text)
 }
 
-func compareFleets(from, to *shard.Fleet) []Change {
-	changes := []Change{}
+func compareFleets(from, to *shard.Fleet) []run.Change {
+	changes := []run.Change{}
 	// What either side denies is masked on both.
 	denied := map[string][]string{}
 	for _, s := range slices.Concat(from.Shards, to.Shards) {
@@ -60,19 +60,21 @@ func compareFleets(from, to *shard.Fleet) []Change {
 	var order []manifest.ID
 	for _, typed := range from.Objects() {
 		o := manifest.ToObject(typed)
-		old[manifest.IDOf(o)], order = o, append(order, manifest.IDOf(o))
+		old[manifest.IDOf(o)] = o
+		order = append(order, manifest.IDOf(o))
 	}
 	for _, typed := range to.Objects() {
 		next := manifest.ToObject(typed)
 		before := old[manifest.IDOf(next)]
 		delete(old, manifest.IDOf(next))
-		change := newChange(next, Created, "")
+		change := run.NewChange(next, run.Created, "")
 		switch {
 		case before == nil:
 		case manifest.Fingerprint(before) == manifest.Fingerprint(next):
-			change.Action = Unchanged
+			change.Action = run.Unchanged
 		default:
-			change.Action, change.Restarts = Configured, drift.Restarts(before, next)
+			change.Action = run.Configured
+			change.Restarts = drift.Restarts(before, next)
 		}
 		if change.Writes() {
 			change.Diff = drift.UnifiedWhole(before, next, policy.Env{Deny: denied[next.GetName()]})
@@ -88,10 +90,10 @@ func compareFleets(from, to *shard.Fleet) []Change {
 }
 
 // removal says what apply does with an object that a fleet no longer has.
-func removal(gone *manifest.Object, to *shard.Fleet) Change {
+func removal(gone *manifest.Object, to *shard.Fleet) run.Change {
 	shared := gone.GroupVersionKind() == manifest.ServiceKind && gone.GetLabels()[owner.ShardLabel] == ""
 	if shared && len(to.Shards) > 0 {
-		return newChange(gone, Skipped, "it stays for as long as any shard does")
+		return run.NewChange(gone, run.Skipped, "it stays for as long as any shard does")
 	}
-	return newChange(gone, Deleted, outcome.OnceDrained)
+	return run.NewChange(gone, run.Deleted, run.OnceDrained)
 }

@@ -21,7 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 func TestEveryKindOfDriftIsShownAndThenRepaired(t *testing.T) {
@@ -94,9 +94,9 @@ func TestDeletedAndEditedCompanionsAreRepaired(t *testing.T) {
 	w.patch(fluxObject("HelmRelease", namespace+"/"+shard0+"-canary"), `{"spec":{"suspend":false}}`)
 
 	result := w.apply(one)
-	assert.Equal(t, reconcile.Created, change(t, result, shard0).Action)
-	assert.Equal(t, reconcile.Configured, change(t, result, "flux").Action)
-	assert.Equal(t, reconcile.Configured, change(t, result, shard0+"-canary").Action)
+	assert.Equal(t, run.Created, change(t, result, shard0).Action)
+	assert.Equal(t, run.Configured, change(t, result, "flux").Action)
+	assert.Equal(t, run.Configured, change(t, result, shard0+"-canary").Action)
 	var service corev1.Service
 	w.exists("flux", &service)
 	assert.NotContains(t, service.Spec.Selector, "extra")
@@ -134,7 +134,7 @@ func TestAPausedShardIsNeitherRepairedNorPruned(t *testing.T) {
 
 	for _, spec := range []string{two, one} {
 		result := w.apply(spec)
-		assert.Equal(t, reconcile.Skipped, change(t, result, shard1).Action)
+		assert.Equal(t, run.Skipped, change(t, result, shard1).Action)
 		assert.Contains(t, strings.Join(result.Warnings, "\n"), "paused")
 		assert.Contains(t, w.env(shard1), "HOTFIX")
 	}

@@ -9,7 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
+	"github.com/flux-shardgen/shardgen/generator/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
@@ -26,7 +26,7 @@ func (c *Cluster) shardsIn(ctx context.Context, namespace string) (shards []*app
 // findPolicy works out which policy a command without one is about. If that has
 // left nothing in the namespace, the hint says so, and where else to look.
 func (c *Cluster) findPolicy(ctx context.Context, namespace, name string) (found, hint string, err error) {
-	names, err := c.client.PoliciesWithState(ctx, namespace)
+	names, err := c.client.Policies(ctx, namespace)
 	if err != nil {
 		return "", "", err
 	}

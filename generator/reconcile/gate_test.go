@@ -62,7 +62,7 @@ func (w *world) failWhere(match func(sandbox.Object) bool) {
 func TestARevisionUnderWhichObjectsStopBeingReadyGoesNoFurther(t *testing.T) {
 	parallel(t)
 	w := workingWorld(t)
-	result := w.failing("3 of its objects stopped being Ready", two, faulty(sandbox.Failing))
+	result := w.failing("work again on the old one", two, faulty(sandbox.Failing))
 	assert.Equal(t, shard0, result.Held.Shard)
 	assert.Equal(t, []int{3, 1}, w.starts(shard0, shard1))
 	assert.NotContains(t, w.env(shard0), standin.FaultVar)
@@ -74,7 +74,7 @@ func TestAShardWithNoWorkDoesNotKeepARevisionThatFailsUnderWork(t *testing.T) {
 	const idleFirst = "shards: {names: [blue, shard0, shard1]}"
 	w.apply(idleFirst)
 
-	w.failing("stopped being Ready", idleFirst, faulty(sandbox.Failing))
+	w.failing("work again on the old one", idleFirst, faulty(sandbox.Failing))
 	assert.NotContains(t, w.env(blue), standin.FaultVar, "new objects would be born on it, and fail")
 }
 

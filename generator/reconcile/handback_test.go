@@ -131,7 +131,8 @@ func TestAHandBackLeavesNoChartApartFromItsRepository(t *testing.T) {
 	w.apply(one, aioControllers, everything())
 	defer w.refuse("source.toolkit.fluxcd.io/helmcharts", "true")()
 
-	_, err := w.handBack()
-	assert.ErrorContains(t, err, "admission says no")
+	result, err := w.handBack()
+	assert.ErrorContains(t, err, "not complete")
+	assert.Contains(t, warnings(result), "admission says no")
 	assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // checkedWorld has its runs ping every shard, as the CronJob's do.
@@ -72,7 +73,7 @@ func TestTheCheckAfterARunRepeatsNoPing(t *testing.T) {
 	result := w.apply(two, "heal: false")
 	w.written()
 
-	status, err := w.cluster().Check(t.Context(), result, shortPing)
+	status, err := w.cluster().Status(t.Context(), reconcile.Check{Namespace: namespace, PingTimeout: shortPing, Pings: result.Pings})
 	require.NoError(t, err)
 	require.Len(t, status.Problems, 1)
 	assert.Equal(t, health.Silent, status.Problems[0].Verdict)
@@ -92,7 +93,7 @@ func TestARunAsksTheParentsWithoutWaitingForThem(t *testing.T) {
 	assert.Less(t, time.Since(began), 15*time.Second)
 	assert.Contains(t, strings.Join(w.written(), " "), "flux-helm-controller-canary")
 
-	status, err := w.cluster().Check(t.Context(), result, shortPing)
+	status, err := w.cluster().Status(t.Context(), reconcile.Check{Namespace: namespace, PingTimeout: shortPing, Pings: result.Pings})
 	require.NoError(t, err)
 	assert.Len(t, status.Problems, 2, "the check waits for them itself")
 }
@@ -221,7 +222,7 @@ func TestATenantThatKillsASecondShardIsNamedAndKillsNoThird(t *testing.T) {
 	spec := []string{three, placing("evacuateAfter: 1s")}
 	w.apply(spec...)
 	w.release("tenant-heavy/web", "shard2")
-	killItsShard := func() *reconcile.Result {
+	killItsShard := func() *run.Result {
 		w.fail("helm-controller-"+w.homes()["tenant-heavy"], sandbox.OOM)
 		time.Sleep(time.Second)
 		return w.apply(spec...)

@@ -2,15 +2,18 @@ package reconcile_test
 
 import (
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 const installing = "HelmRelease/apps/installing"
@@ -59,26 +62,43 @@ func TestAnUninstallInFlightIsWaitedForToo(t *testing.T) {
 	assert.Equal(t, []string{"HelmRelease/apps/going"}, change(t, w.diff(one, "concurrent: 7"), shard0).WaitsFor)
 }
 
-func TestARunOutOfTimeLeavesABusyShardToTheNext(t *testing.T) {
+func TestAChangeToABusyShardIsPendingAndFailsNoRun(t *testing.T) {
 	parallel(t)
 	w, release := busyWorld(t)
-	changed := "shards: {count: 2, overrides: {shard0: {concurrent: 7}}}"
-	began := time.Now()
-	w.diff(changed)
-	w.timeout = 3*time.Second + 10*time.Since(began) // enough to reach the wait, however slow the machine
-	assert.Nil(t, w.failing("still has "+installing+" in flight", changed).Held)
+	w.options.IdleWait = 100 * time.Millisecond
+	result := w.apply(two, "concurrent: 7")
+	assert.Equal(t, "a restart would cancel its Helm actions", change(t, result, shard0).Pending)
+	assert.Equal(t, []string{installing}, change(t, result, shard0).WaitsFor)
+	assert.Empty(t, result.Warnings)
+	assert.Equal(t, []int{1, 2}, w.starts(shard0, shard1))
+	status := w.status(0)
+	require.Len(t, status.Pending, 1)
+	assert.Equal(t, []string{installing}, status.Pending[0].WaitsFor)
+	assert.Empty(t, status.Notes)
+
+	st := w.state()
+	st.Shards[shard0].PendingSince = state.Stamp(time.Now().Add(-9 * time.Hour))
+	st.Shards[shard0].BusySince = st.Shards[shard0].PendingSince
+	w.store(st)
+	result = w.apply(two, "concurrent: 7")
+	assert.Contains(t, warnings(result), "has been pending since")
+	assert.Empty(t, result.Standing)
+	result = w.apply(two, "concurrent: 7")
+	assert.Equal(t, result.Warnings, result.Standing, "it is no news any more")
 	assert.Equal(t, 1, w.node.Starts(shard0))
+	status = w.status(0)
+	assert.Contains(t, strings.Join(status.Notes, "\n"), "has been pending for 9h")
+	assert.Empty(t, status.Problems)
 
 	w.report(release, ready)
-	w.timeout = time.Minute
-	w.apply(changed)
+	assert.Empty(t, w.apply(two, "concurrent: 7").Warnings)
 	assert.Equal(t, 2, w.node.Starts(shard0))
+	assert.Empty(t, w.status(0).Pending)
 }
 
 func TestPastItsDeadlineABusyShardIsRestartedAndItsWorkNamed(t *testing.T) {
 	parallel(t)
 	w, _ := busyWorld(t)
-	assert.Equal(t, time.Hour, reconcile.DefaultOptions().IdleTimeout)
 	w.options.IdleTimeout = 2 * time.Second
 
 	result := w.apply(two, "concurrent: 7")
@@ -92,7 +112,7 @@ func TestADiffListsTheWorkThatItWouldWaitFor(t *testing.T) {
 	w, _ := busyWorld(t)
 	result := w.diff(two, "concurrent: 7")
 	assert.Equal(t, []string{installing}, change(t, result, shard0).WaitsFor)
-	assert.Equal(t, reconcile.Configured, change(t, result, shard0).Action)
+	assert.Equal(t, run.Configured, change(t, result, shard0).Action)
 	assert.Empty(t, change(t, result, shard0).Interrupts)
 	assert.Empty(t, change(t, result, shard1).WaitsFor)
 }

@@ -4,77 +4,96 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/cluster"
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/internal/desired"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
-	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// inputs puts a bundle and a policy in the form that the pure packages take.
-// The fleet is the one for the policy's own keys.
-func inputs(b *bundle.Bundle, p *policy.Policy, fleet *shard.Fleet, options Options) desired.Inputs {
-	in := desired.Inputs{Policy: p, Parents: map[string]desired.Parent{}, Adopt: options.Adopt, Retry: options.Retry, RetryAfter: options.RetryAfter}
+// inputs puts a bundle and a policy in the form that a run takes.
+func (c *Cluster) inputs(b *bundle.Bundle, built Revision, inCluster run.InCluster) plan.Inputs {
+	p := built.Policy
+	in := plan.Inputs{Policy: p, Parents: map[string]plan.Parent{}}
 	images := map[string]string{}
 	for _, name := range flux.Names() {
-		if parent, err := b.Parent(name, controllerIn(p, name).Parent); err == nil {
+		settings, _ := p.Controller(name)
+		if parent, err := b.Parent(name, settings.Parent); err == nil {
 			images[name] = flux.Container(&parent.Spec.Template.Spec, name).Image
-			in.Parents[name] = desired.Parent{Deployment: parent.Name, Image: images[name]}
+			in.Parents[name] = plan.Parent{Deployment: parent.Name, Image: images[name]}
 		}
 	}
 	for _, service := range b.Services {
-		if service.Namespace == fleet.Namespace {
+		if service.Namespace == built.Fleet.Namespace {
 			in.Shipped = append(in.Shipped, service.Name)
 		}
 	}
-	// Holds are stored under this hash, so what goes into it must never change.
+	// Holds are stored under this hash, so a change to what goes into it lifts them all.
 	in.Revision = func(pinned map[string]string) string {
-		return manifest.Fingerprint(p.Spec, fleet.Objects(), images, pinned)
+		return manifest.Fingerprint(p.Spec, built.Fleet.Objects(), images, pinned)
 	}
-
-	built, builtKeys := fleet, p.Keys()
-	in.Build = func(keys []string) (desired.Fleet, error) {
-		if !slices.Equal(keys, builtKeys) {
-			other, err := shard.Build(b, p, keys)
-			if err != nil {
-				return desired.Fleet{}, err
+	in.Build = func(keys []string) (shards []plan.Shard, services []*corev1.Service, err error) {
+		fleet := built.Fleet
+		if !slices.Equal(keys, p.Keys()) {
+			if fleet, err = shard.Build(b, p, keys); err != nil {
+				return nil, nil, err
 			}
-			built, builtKeys = other, keys
 		}
-		out := desired.Fleet{Services: built.Services}
-		for _, s := range built.Shards {
-			out.Shards = append(out.Shards, desired.Shard{Spec: s.Deployment, Env: s.Env, CanaryPatch: controllerIn(p, s.Controller).CanaryPatch})
+		for _, s := range fleet.Shards {
+			settings, _ := p.Controller(s.Controller)
+			shards = append(shards, plan.Shard{Spec: s.Deployment, Env: s.Env, CanaryPatch: settings.CanaryPatch})
 		}
-		return out, nil
+		return shards, fleet.Services, nil
+	}
+	if inCluster.CronJob == "" { // a run from outside looks where the overlay puts it
+		inCluster = run.InCluster{Namespace: built.Fleet.Namespace, CronJob: owner.Manager}
+	}
+	in.Deliverers = func(ctx context.Context) ([]flux.Ref, error) {
+		refs := []flux.Ref{c.origins[b]}
+		cronJob, err := c.client.CronJob(ctx, inCluster.Namespace, inCluster.CronJob)
+		if cronJob != nil {
+			refs = append(refs, flux.AppliedBy(cronJob.Labels)...)
+		}
+		return refs, err
 	}
 	return in
 }
 
-func controllerIn(p *policy.Policy, name string) policy.Controller {
-	if i := slices.IndexFunc(p.Spec.Controllers, func(c policy.Controller) bool { return c.Name == name }); i >= 0 {
-		return p.Spec.Controllers[i]
-	}
-	return policy.Controller{}
+func everything(*state.State) cluster.Scope {
+	return cluster.Scope{Canaries: flux.Controllers, Admission: true, Claims: true}
 }
 
-// deliverers returns the Flux objects that the bundle was read from, and that apply shardgen's CronJob.
-func (c *Cluster) deliverers(ctx context.Context, b *bundle.Bundle, p *policy.Policy, namespace string, in InCluster) ([]snapshot.Ref, error) {
-	if !p.Spec.Placement.PlacesAll() {
-		return nil, nil
+// scopeOf leaves out what neither the policy nor a stored state gives a reason to look for.
+func scopeOf(built Revision, st *state.State, parents bool) (scope cluster.Scope) {
+	if len(st.Inventory) == 0 {
+		return everything(st)
 	}
-	var refs []snapshot.Ref
-	if origin, found := c.origins.Load(b); found {
-		refs = append(refs, origin.(snapshot.Ref))
+	kinds := map[schema.GroupKind]bool{}
+	for id := range st.Inventory {
+		kinds[id.GroupKind] = true
 	}
-	if in.CronJob == "" { // a run from outside looks where the overlay puts it
-		in.Namespace, in.CronJob = namespace, owner.Manager
+	recorded := map[string]bool{}
+	for _, record := range st.Shards {
+		if record.Good != nil {
+			recorded[record.Good.Labels[owner.ControllerLabel]] = true
+		}
 	}
-	cronJob, err := c.client.CronJob(ctx, in.Namespace, in.CronJob)
-	if cronJob != nil {
-		refs = append(refs, snapshot.AppliedBy(cronJob.Labels)...)
+	p := built.Policy
+	for _, c := range flux.Controllers {
+		if _, sharded := p.Controller(c.Name); sharded || recorded[c.Name] || kinds[c.Kinds[0].GroupKind] || parents && c.Core {
+			scope.Canaries = append(scope.Canaries, c)
+		}
 	}
-	return refs, err
+	scope.Admission = p.Spec.Placement.Admits() || kinds[manifest.AdmissionPolicyKind] || kinds[manifest.AdmissionBindingKind]
+	scope.Claims = kinds[manifest.ClaimKind.GroupKind()] || p.IsAuto() ||
+		slices.ContainsFunc(built.Fleet.Shards, func(s shard.Shard) bool { return companion.Claim(s.Deployment) != nil })
+	return scope
 }

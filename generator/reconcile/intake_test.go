@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const blue, green, red = "helm-controller-blue", "helm-controller-green", "helm-controller-red"
@@ -115,7 +115,7 @@ func TestADiffShowsWhereAChangeOfHandsEnds(t *testing.T) {
 	w := newWorld(t)
 	w.apply("shards: {names: [blue, green]}", placing())
 	reordered := []string{"shards: {names: [green, blue]}", placing()}
-	for _, result := range []*reconcile.Result{w.diff(reordered...), w.apply(reordered...)} {
+	for _, result := range []*run.Result{w.diff(reordered...), w.apply(reordered...)} {
 		assert.True(t, change(t, result, blue).Restarts)
 		assert.True(t, change(t, result, green).Restarts)
 	}
@@ -129,7 +129,7 @@ func TestTheIntakeKeyCanHaveAShardOfItsOwn(t *testing.T) {
 	w.tenants(4, 1, intake)
 
 	isolated := []string{two, placing("intakeShard: true")}
-	assert.Equal(t, reconcile.Created, change(t, w.diff(isolated...), own).Action)
+	assert.Equal(t, run.Created, change(t, w.diff(isolated...), own).Action)
 	w.apply(isolated...)
 	assert.Equal(t, []string{own}, w.servers(intake))
 	assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2}, w.loads(), "no tenant is placed on it")

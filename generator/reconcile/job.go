@@ -3,32 +3,18 @@ package reconcile
 import (
 	"context"
 	"slices"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/action"
-	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
-
-// InCluster names the objects around a run in a pod. Each may be empty.
-type InCluster struct {
-	// Namespace holds the other three.
-	Namespace string
-	// Pod is the run's own.
-	Pod string
-	// CronJob names the ConfigMaps of the current revision.
-	CronJob string
-	// FailedJob is the upgrade Job, to delete if it has failed and this run succeeds.
-	FailedJob string
-}
 
 // Superseded says why a run in a pod must stand down, or "": its CronJob names
 // other ConfigMaps by now. Nothing else orders revisions, so a revert is just a newer one.
-func (c *Cluster) Superseded(ctx context.Context, in InCluster) (string, error) {
+func (c *Cluster) Superseded(ctx context.Context, in run.InCluster) (string, error) {
 	if in.Pod == "" || in.CronJob == "" {
 		return "", nil
 	}
@@ -69,27 +55,20 @@ func configMaps(pod *corev1.PodSpec) []string {
 
 // clearFailedJob deletes a failed upgrade Job. Flux never retries one, and it
 // would hold its Kustomization not Ready; a missing one, Flux creates again.
-func (r *run) clearFailedJob(ctx context.Context) (cluster.Parting, error) {
-	in := r.options.InCluster
-	if in.FailedJob == "" {
-		return cluster.Succeeded, nil
+func (c *Cluster) clearFailedJob(ctx context.Context, r *run.Run) {
+	if r.InCluster.FailedJob == "" || r.DryRun {
+		return
 	}
-	job, err := r.client.Job(ctx, in.Namespace, in.FailedJob)
+	job, err := c.client.Job(ctx, r.InCluster.Namespace, r.InCluster.FailedJob)
 	if job != nil && job.Labels[owner.NameLabel] == owner.Manager && slices.ContainsFunc(job.Status.Conditions, isFailure) {
-		deletion := &action.Delete{Resource: &snapshot.Resource{}, Until: time.Now().Add(r.options.Settle)}
-		deletion.Resource.SetGroupVersionKind(batchv1.SchemeGroupVersion.WithKind("Job"))
-		deletion.Resource.ObjectMeta = job.ObjectMeta
-		if err = r.executor.Do(ctx, deletion); err == nil {
-			err = deletion.Err
-		}
-		if err == nil {
-			r.result.Changes = append(r.result.Changes, newChange(deletion.Resource, Deleted, "it had failed, and its work is now done"))
+		job.SetGroupVersionKind(batchv1.SchemeGroupVersion.WithKind("Job"))
+		if err = r.Delete(ctx, health.NewResource(job), r.Within(r.Settle)); err == nil {
+			r.Result.Record(run.NewChange(job, run.Deleted, "it had failed, and its work is now done"))
 		}
 	}
 	if err != nil {
-		r.result.Warnings = append(r.result.Warnings, "the upgrade Job cannot be cleared: "+err.Error())
+		r.Result.Warn("the upgrade Job cannot be cleared: %v", err)
 	}
-	return cluster.Succeeded, nil
 }
 
 func isFailure(c batchv1.JobCondition) bool {

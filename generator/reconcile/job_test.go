@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 func jobMounting(configMap string) batchv1.JobSpec {
@@ -33,7 +33,7 @@ func TestTheNewerPolicyStaysWhicheverRunGoesFirst(t *testing.T) {
 	for revision, concurrent := range map[string]string{"old": "concurrent: 1", "new": "concurrent: 2"} {
 		w.create(&corev1.Pod{ObjectMeta: named(revision), Spec: jobMounting("policy-" + revision).Template.Spec})
 		options := w.options
-		options.InCluster = reconcile.InCluster{Namespace: namespace, Pod: revision, CronJob: "shardgen"}
+		options.InCluster = run.InCluster{Namespace: namespace, Pod: revision, CronJob: "shardgen"}
 		runs.Go(func() {
 			if result, err := w.run(t.Context(), options, one, concurrent); assert.NoError(t, err) {
 				assert.Equal(t, revision == "old", result.Skipped != "")
@@ -43,7 +43,7 @@ func TestTheNewerPolicyStaysWhicheverRunGoesFirst(t *testing.T) {
 	runs.Wait()
 	assert.Contains(t, w.container(shard0).Args, "--concurrent=2")
 
-	deliverer, err := w.cluster().DeliveredBy(t.Context(), reconcile.InCluster{Namespace: namespace, CronJob: "shardgen"})
+	deliverer, err := w.cluster().DeliveredBy(t.Context(), run.InCluster{Namespace: namespace, CronJob: "shardgen"})
 	require.NoError(t, err)
 	assert.Equal(t, "gitops/shards", deliverer)
 	address, err := w.cluster().EventsAddress(t.Context(), namespace)
@@ -56,7 +56,7 @@ func TestOnlyASuccessfulApplyClearsOnlyAFailedJob(t *testing.T) {
 	job := &batchv1.Job{ObjectMeta: named("shardgen-upgrade"), Spec: jobMounting("policy")}
 	job.Labels = map[string]string{"app.kubernetes.io/name": "shardgen"}
 	w.create(job)
-	w.options.InCluster = reconcile.InCluster{Namespace: namespace, FailedJob: job.Name}
+	w.options.InCluster = run.InCluster{Namespace: namespace, FailedJob: job.Name}
 
 	w.apply(one)
 	require.True(t, w.exists(job.Name, job), "it is still running")

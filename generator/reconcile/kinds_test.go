@@ -18,6 +18,8 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
 func TestUnlabelledTeamsAreSpreadGrownShrunkAndHandedBack(t *testing.T) {
@@ -69,7 +71,7 @@ func TestUnlabelledTeamsAreSpreadGrownShrunkAndHandedBack(t *testing.T) {
 	}
 }
 
-func actions(result *reconcile.Result) (all []string) {
+func actions(result *run.Result) (all []string) {
 	for _, change := range result.Changes {
 		all = append(all, fmt.Sprint(change.Subject(), " ", change.Action))
 	}
@@ -176,7 +178,10 @@ func TestTheSourceOfTheBundleNeverMoves(t *testing.T) {
 	c := w.cluster()
 	b, err := c.LoadBundle(t.Context(), http.DefaultClient, "GitRepository/tenant-a/fleet")
 	require.NoError(t, err)
-	_, err = c.Apply(t.Context(), b, fixture.Policy(t, one, stockControllers, everything()), w.options)
+	p := fixture.Policy(t, one, stockControllers, everything())
+	fleet, err := shard.Build(b, p, p.Keys())
+	require.NoError(t, err)
+	_, err = c.Apply(t.Context(), b, reconcile.Revision{Policy: p, Fleet: fleet}, w.options)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"GitRepository/tenant-a/fleet": "", "GitRepository/tenant-a/repo": "shard0"}, w.placed())
 }

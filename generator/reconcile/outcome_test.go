@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // A result tells what the API server stored, and not what it was asked to.
@@ -55,7 +55,7 @@ func TestARevertIsNotDrift(t *testing.T) {
 			leave(w)
 
 			result := w.apply(two)
-			assert.Equal(t, reconcile.Configured, change(t, result, shard0).Action)
+			assert.Equal(t, run.Configured, change(t, result, shard0).Action)
 			assert.False(t, change(t, result, shard0).Drift)
 			assert.Zero(t, result.Repairs[shard0])
 		})

@@ -15,7 +15,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 func TestAShardWithObjectsDrainsBeforeItIsPruned(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAShardWithObjectsDrainsBeforeItIsPruned(t *testing.T) {
 	assert.Contains(t, w.container(shard2).Image, "v1.6.0", "it is put back, and follows the bundle's image")
 
 	w.delete(release)
-	assert.Equal(t, reconcile.Deleted, change(t, w.diff(two, "concurrent: 7"), shard2).Action)
+	assert.Equal(t, run.Deleted, change(t, w.diff(two, "concurrent: 7"), shard2).Action)
 	w.apply(two, "concurrent: 7")
 	assert.Nil(t, w.shard(shard2))
 	assert.NotContains(t, strings.Join(w.inventory(), " "), "shard2")
@@ -183,7 +183,7 @@ func TestAGeneratedServiceStaysWhileAnotherPolicysShardsNeedIt(t *testing.T) {
 	w.apply(one)
 	other := fixture.Policy(t, "shards: {names: [blue]}")
 	other.Metadata.Name = "other"
-	_, err := w.cluster().Apply(t.Context(), w.bundle, other, w.options)
+	_, err := w.applyPolicy(t.Context(), other, w.options)
 	require.NoError(t, err)
 
 	_, err = w.cluster().Uninstall(t.Context(), namespace, "default", w.options)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
@@ -57,16 +56,15 @@ func TestAShardStuckOnAFinalizerLeavesNoOtherUnrepaired(t *testing.T) {
 	assert.Equal(t, []string{shard1}, w.servers("shard1"))
 }
 
-func TestARefusedTenantLeavesNoOtherUnplaced(t *testing.T) {
+func TestARefusedTenantFailsNoRunAndLeavesNoOtherUnplaced(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
 	w.tenants(4, 10, intake)
 	defer w.refuse(helmReleases, `request.namespace == "tenant-0"`)()
 
-	result, err := w.try(two, placing())
-	require.ErrorContains(t, err, "admission says no")
-	assert.ErrorContains(t, err, "10 objects of tenant-0")
-	assert.NotContains(t, err.Error(), "components/placement", "RBAC is not to blame")
+	result := w.apply(two, placing())
+	assert.Regexp(t, "10 objects of tenant-0.*admission says no", warnings(result))
+	assert.NotContains(t, warnings(result), "components/placement", "RBAC is not to blame")
 	assert.Len(t, result.Moves, 30)
 	assert.Equal(t, 10, w.loads()[intake])
 }

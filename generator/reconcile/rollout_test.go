@@ -15,7 +15,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/standin"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 func faulty(fault sandbox.Fault) string {
@@ -210,6 +210,7 @@ func TestAFailedPlanStillReportsTheHold(t *testing.T) {
 	w := newWorld(t)
 	w.apply(one)
 	held := w.failing("OOMKilled", one, faulty(sandbox.OOM)).Held
+	require.NotNil(t, held)
 	w.foreign("rival", keyLabel+"=shard0")
 	assert.Equal(t, held, w.failing("also watches", one, "concurrent: 7").Held)
 }
@@ -229,6 +230,6 @@ func TestVersionSkewHoldsImagesAlone(t *testing.T) {
 
 	w.options.ParentWait = 20 * time.Second
 	time.AfterFunc(300*time.Millisecond, func() { w.edit("flux", "installer", upgradeParent) })
-	assert.Equal(t, reconcile.Configured, change(t, w.apply(two), shard0).Action)
+	assert.Equal(t, run.Configured, change(t, w.apply(two), shard0).Action)
 	assert.Contains(t, w.container(shard0).Image, "v1.6.0")
 }

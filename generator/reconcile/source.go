@@ -11,9 +11,10 @@ import (
 	"strings"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
-	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
+	"github.com/flux-shardgen/shardgen/generator/cluster"
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 	"github.com/flux-shardgen/shardgen/generator/internal/suggest"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
@@ -27,7 +28,8 @@ var sourceKinds = []string{"GitRepository", "OCIRepository", "Bucket", "External
 //	live/NAMESPACE                the parents that run there
 func (c *Cluster) LoadBundle(ctx context.Context, downloader *http.Client, reference string) (*bundle.Bundle, error) {
 	parts := strings.SplitN(reference, "/", 4)
-	kind, at := parts[0], problem.Position{File: reference}
+	kind := parts[0]
+	at := problem.Position{File: reference}
 	var artifact bundle.Artifact
 	var err error
 	switch {
@@ -48,7 +50,7 @@ func (c *Cluster) LoadBundle(ctx context.Context, downloader *http.Client, refer
 	}
 	b, err := bundle.Fetch(ctx, downloader, artifact)
 	if err == nil {
-		c.origins.Store(b, snapshot.Ref{Kind: kind, Namespace: parts[1], Name: parts[2]})
+		c.origins[b] = flux.Ref{Kind: kind, Namespace: parts[1], Name: parts[2]}
 	}
 	return b, err
 }
@@ -61,9 +63,10 @@ func (c *Cluster) liveBundle(ctx context.Context, namespace string) (*bundle.Bun
 	var controllers []*manifest.Object
 	var unreadable error
 	err = c.client.EachDeployment(ctx, namespace, func(d *cluster.Deployment) {
-		if len(snapshot.NewDeployment(&d.Deployment).Watchers) > 0 {
+		if len(health.NewDeployment(&d.Deployment).Controllers) > 0 {
 			whole, err := d.Object()
-			controllers, unreadable = append(controllers, whole), errors.Join(unreadable, err)
+			controllers = append(controllers, whole)
+			unreadable = errors.Join(unreadable, err)
 		}
 	})
 	if err = errors.Join(err, unreadable); err != nil {

@@ -1,11 +1,26 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flux-shardgen/shardgen/generator/cluster"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/internal/check"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/rollout"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // Status is the health of a policy's shards, and of every Flux object in the cluster.
@@ -13,52 +28,207 @@ type Status struct {
 	Policy    string `json:"policy"`
 	Namespace string `json:"namespace"`
 	health.Report
-	Held *Held `json:"held,omitempty"`
+	Held *state.Hold `json:"held,omitempty"`
+	// Pending are the shards whose change has been left to a later run.
+	Pending []Pending `json:"pending,omitempty"`
 	// LastSuccess is when an apply last ended with no fault.
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	// Refused is why the latest run in the cluster refused its policy or bundle, if it did.
 	Refused string `json:"refused,omitempty"`
 	// Loads is what each key carries.
-	Loads []Load `json:"loads,omitempty"`
+	Loads []run.Load `json:"loads,omitempty"`
 	// Astray are the tenants that the last apply could not bring whole to their key.
-	Astray []Astray `json:"astray,omitempty"`
+	Astray []state.Astray `json:"astray,omitempty"`
 }
 
-// Astray is a tenant with objects that are not on its key.
-type Astray struct {
-	Tenant  string `json:"tenant"`
-	Key     string `json:"key,omitempty"`
-	Objects int    `json:"objects"`
-	Reason  string `json:"reason"`
+// Pending is a shard that has yet to get its change.
+type Pending struct {
+	Shard string    `json:"shard"`
+	Since time.Time `json:"since"`
+	// WaitsFor is the Helm actions that a restart would cancel right now.
+	WaitsFor []string `json:"waitsFor,omitempty"`
 }
 
-// Status judges the cluster. With a pingTimeout above 0 it also asks each
-// canary, which is its only write. The policy's name may be "" if the
-// namespace has only one.
-func (c *Cluster) Status(ctx context.Context, namespace, name string, pingTimeout time.Duration) (*Status, error) {
-	return c.Check(ctx, &Result{Namespace: namespace, Policy: name}, pingTimeout)
+// Check says what a check is about, and how it asks the canaries, which is its only write.
+type Check struct {
+	Namespace string
+	// Policy may be "" if the namespace has only one.
+	Policy string
+	// PingTimeout is how long each canary may take to answer. With 0, none is asked.
+	PingTimeout time.Duration
+	// Pings are those of a run that went before. One that has just ended is not sent again.
+	Pings map[string]health.Ping
 }
 
-// Check is [Cluster.Status] straight after a run. It does not repeat the pings that have just ended.
-func (c *Cluster) Check(ctx context.Context, after *Result, pingTimeout time.Duration) (*Status, error) {
-	namespace := after.Namespace
-	name, hint, err := c.findPolicy(ctx, namespace, after.Policy)
+// checker is one check in the making.
+type checker struct {
+	*run.Run
+	client   *cluster.Client
+	status   *Status
+	keyLabel string
+	// runActive is true while another run holds the Lease.
+	runActive bool
+}
+
+// Status judges the cluster.
+func (c *Cluster) Status(ctx context.Context, check Check) (*Status, error) {
+	name, hint, err := c.findPolicy(ctx, check.Namespace, check.Policy)
 	if err != nil {
 		return nil, err
 	}
-	found, err := check.Run(ctx, c.client, c.log, namespace, name, check.Pings{Timeout: pingTimeout, Earlier: after.pings})
-	if err != nil {
-		return nil, err
+	var scope cluster.Scope
+	if check.PingTimeout > 0 {
+		scope.Canaries = flux.Controllers
 	}
-	status := &Status{
-		Policy: name, Namespace: namespace, Report: found.Report, Held: heldOf(found.State.Hold),
-		LastSuccess: found.LastSuccess, Refused: found.Refused, Loads: loadsOf(found.Loads),
-	}
+	// A state that cannot be opened stops applies, which is when a check matters most.
+	_, st, unopened := c.client.OpenState(ctx, check.Namespace, name)
+	live := cluster.NewLive(c.client, name, check.Namespace, scope, nil, nil, c.log)
+	ctx, r := run.New(ctx, live, cmp.Or(st, state.Empty()), run.Options{PingTimeout: check.PingTimeout}, deadline(ctx), c.log)
 	if hint != "" {
-		status.Notes = append([]string{hint}, status.Notes...)
+		r.Result.Warn("%s", hint)
 	}
-	for _, tenant := range found.State.Placement.Astray {
-		status.Astray = append(status.Astray, Astray(tenant))
+	if unopened != nil {
+		r.Result.Warn("%v", unopened)
 	}
-	return status, nil
+
+	k := &checker{Run: r, client: c.client, keyLabel: policy.DefaultKeyLabel}
+	k.status = &Status{Policy: name, Namespace: check.Namespace, Held: r.State.Hold, Astray: r.State.Placement.Astray}
+	if err := k.ping(ctx, check.Pings); err != nil {
+		return nil, err
+	}
+	if err := k.readLastRuns(ctx); err != nil {
+		return nil, err
+	}
+	if err := k.assess(ctx); err != nil {
+		return nil, err
+	}
+	k.status.Notes = slices.Concat(r.Result.Warnings, r.State.Placement.Notes)
+	return k.status, nil
+}
+
+func (k *checker) ping(ctx context.Context, earlier map[string]health.Ping) error {
+	// pingLife is how long the end of a ping speaks for a controller.
+	const pingLife = 15 * time.Second
+	if err := k.Look(ctx); err != nil {
+		return err
+	}
+	for id, ping := range earlier {
+		if k.Now().Sub(ping.Ended) < pingLife && ping.Err == nil {
+			k.Fleet.Pings[id] = ping
+		}
+	}
+	unasked := k.Fleet.UnaskedParents()
+	for _, d := range k.Fleet.Shards() {
+		k.keyLabel = cmp.Or(companion.KeyLabel(d.Deployment), k.keyLabel)
+		unasked = append(unasked, k.Fleet.Unasked(d.Name)...)
+	}
+	return k.Ask(ctx, unasked, k.Left()-k.Reserve())
+}
+
+// exitRefused is the exit code of a run whose policy or bundle was refused.
+const exitRefused = 3
+
+// readLastRuns reads the Lease, the CronJob, and the pods of shardgen's own Jobs.
+// A run that refuses its inputs writes nothing, so its pod is the only record.
+func (k *checker) readLastRuns(ctx context.Context) error {
+	namespace := k.Fleet.Namespace
+	holder, newest, err := k.client.Lease(namespace, k.Fleet.Policy).Read(ctx)
+	if err != nil {
+		return err
+	}
+	k.runActive = holder != ""
+	k.status.LastSuccess = newest
+
+	if name := k.State.CronJob; name != "" {
+		const unwatched = "so nothing runs shardgen: the shards go on serving, but are not checked, healed or upgraded"
+		switch cronJob, err := k.client.CronJob(ctx, namespace, name); {
+		case err != nil: // it only adds a note
+		case cronJob == nil:
+			k.Result.Warn(`CronJob/%s/%s has gone, %s; bring the overlay back, or run "shardgen uninstall --hand-back"`, namespace, name, unwatched)
+		case ptr.Deref(cronJob.Spec.Suspend, false):
+			k.Result.Warn("CronJob/%s/%s is suspended, %s", namespace, name, unwatched)
+		}
+	}
+	return k.client.EachPod(ctx, namespace, owner.NameLabel+"="+owner.Manager, func(pod *corev1.Pod) {
+		for _, container := range pod.Status.ContainerStatuses {
+			if exit := container.State.Terminated; exit != nil && exit.ExitCode == exitRefused && exit.FinishedAt.After(newest) {
+				newest = exit.FinishedAt.Time
+				k.status.Refused = strings.TrimSpace(exit.Message)
+			}
+		}
+	})
+}
+
+// assess takes in the objects one at a time, so that its memory does not grow with a healthy fleet.
+func (k *checker) assess(ctx context.Context) error {
+	controllers := k.controllers(ctx)
+	shards := k.newShardTally(ctx, controllers)
+	assessment := health.NewAssessment(controllers, k.keyLabel, k.Now())
+	for _, controller := range flux.Controllers {
+		for _, kind := range controller.Kinds {
+			err := k.client.EachObject(ctx, kind, "", "", func(o *flux.Object) {
+				if o.Unreadable != "" {
+					k.Result.Warn("%s cannot be read whole: %s", o, o.Unreadable)
+				}
+				shards.add(o)
+				assessment.Add(o)
+			})
+			// Without the right to read CRDs, a kind whose controller runs nowhere is taken not to be installed.
+			if err != nil && (!errors.Is(err, cluster.ErrMaybeAbsent) || len(k.Fleet.Instances(controller.Name)) > 0) {
+				return err
+			}
+		}
+	}
+	k.status.Report = *assessment.Report()
+	k.status.Loads = shards.loads.Loads()
+	k.notePending(shards)
+	return nil
+}
+
+func (k *checker) notePending(shards *shardTally) {
+	for _, c := range shards.all {
+		name := c.Deployment.Name
+		since := k.State.Lookup(name).PendingSince
+		if since.IsZero() {
+			continue
+		}
+		k.status.Pending = append(k.status.Pending, Pending{name, since, shards.actions[name]})
+		if waited := k.Now().Sub(since); waited >= rollout.Patience {
+			k.Result.Warn("the change to %s has been pending for %s; with placement a busy shard is cordoned, and --idle-timeout sets a deadline", name, health.Age(waited))
+		}
+	}
+}
+
+// shardTally counts what the policy's shards carry.
+type shardTally struct {
+	all   []health.Checked
+	now   time.Time
+	loads run.Tally
+	// actions holds the Helm actions on each shard.
+	actions  map[string][]string
+	tenantOf func(*flux.Object) string
+}
+
+func (k *checker) newShardTally(ctx context.Context, controllers []health.Checked) *shardTally {
+	t := &shardTally{now: k.Now(), loads: run.Tally{}, actions: map[string][]string{}}
+	for _, c := range controllers {
+		if c.Key != "" {
+			t.all = append(t.all, c)
+			t.loads.Expect(c.Key)
+		}
+	}
+	tenancy, err := plan.ReadTenancy(ctx, k.Run, &policy.Placement{TenantLabel: k.State.Placement.TenantLabel})
+	if err != nil {
+		k.Result.Warn("each namespace is shown as a tenant of its own: %v", err)
+	}
+	t.tenantOf = tenancy.TenantOf
+	return t
+}
+
+func (t *shardTally) add(o *flux.Object) {
+	if i := slices.IndexFunc(t.all, func(c health.Checked) bool { return c.Serves(o) }); i >= 0 {
+		c := t.all[i]
+		t.loads.Add(c.Key, t.tenantOf(o))
+		t.actions[c.Deployment.Name] = append(t.actions[c.Deployment.Name], c.HelmActions([]*flux.Object{o}, t.now)...)
+	}
 }

@@ -11,13 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flux-shardgen/shardgen/generator/cluster"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/internal/cluster"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
@@ -148,11 +146,13 @@ func TestAnUnobservedGenerationIsFrozenOnceItIsNoLongerFresh(t *testing.T) {
 	assert.Equal(t, map[health.Verdict]int{health.Healthy: 0, health.Busy: 1}, w.status(0).Objects)
 
 	// Its creation time cannot be backdated, so the clock that judges it is moved instead.
-	later := health.NewAssessment([]health.Controller{{Name: "helm-controller", Selector: labels.Everything(), Ready: true}}, keyLabel, time.Now().Add(4*time.Minute))
 	c, err := cluster.New(box.Config)
 	require.NoError(t, err)
-	require.NoError(t, c.EachObject(t.Context(), snapshot.Query{Kind: flux.HelmRelease}, func(o *snapshot.Object) { later.Add(o.Object) }))
-	onlyProblem(t, &reconcile.Status{Report: *later.Report()}, health.Frozen, o.GetName())
+	later := map[string]health.Verdict{}
+	require.NoError(t, c.EachObject(t.Context(), flux.HelmRelease, "", "", func(o *flux.Object) {
+		later[o.Name], _ = health.Judge(o, time.Now().Add(4*time.Minute), false)
+	}))
+	assert.Equal(t, map[string]health.Verdict{o.GetName(): health.Frozen}, later)
 }
 
 func TestBlockedAndBusyObjectsRaiseNoAlarm(t *testing.T) {
@@ -200,7 +200,7 @@ func TestAForbiddenListIsAnErrorNotGoodHealth(t *testing.T) {
 		}
 		return send.RoundTrip(r)
 	}
-	_, err := w.cluster().Status(t.Context(), namespace, "", 0)
+	_, err := w.cluster().Status(t.Context(), reconcile.Check{Namespace: namespace})
 	assert.ErrorContains(t, err, "helmreleases.helm.toolkit.fluxcd.io is forbidden")
 }
 

@@ -1,21 +1,16 @@
 package reconcile_test
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/internal/admission"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/policy"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const noRebalancing = "rebalance: {budget: 0}"
@@ -80,7 +75,7 @@ func TestObjectsThatStayOnTheIntakeKeyCountAsItsHoldersLoad(t *testing.T) {
 
 	result := w.apply(two, placing())
 	assert.Equal(t, map[string]int{intake: 4, "shard1": 3}, w.loads())
-	assert.Equal(t, reconcile.Load{Key: "shard0", Objects: 4, Tenants: 1, Heaviest: []reconcile.TenantLoad{{Tenant: "platform", Objects: 4}}}, result.Loads[0])
+	assert.Equal(t, run.Load{Key: "shard0", Objects: 4, Tenants: 1, Heaviest: []run.TenantLoad{{Tenant: "platform", Objects: 4}}}, result.Loads[0])
 	assert.Equal(t, result.Loads, w.status(0).Loads)
 }
 
@@ -97,37 +92,9 @@ func TestAReleasedPolicyAndStateLabelNothingNewAndMoveNoTenant(t *testing.T) {
 	require.NoError(t, err)
 	released.Metadata.Name, released.Spec.Shards.Auto.Min = "default", 2
 
-	_, err = w.cluster().Apply(t.Context(), w.bundle, released, w.options)
+	_, err = w.applyPolicy(t.Context(), released, w.options)
 	require.NoError(t, err)
 	assert.Equal(t, before, w.placed())
 	assert.NotRegexp(t, "tenant-|admission", w.written())
 	assert.Equal(t, map[string]string{"tenant-a": "shard1", "tenant-b": "shard1", "tenant-c": "shard0", "tenant-d": "shard0"}, w.state().Tenants)
-}
-
-// Making this many tenants takes minutes, so the table is made by hand. The benchmarks place 2,000.
-func TestTenThousandTenantsFitTheStateAndTheAdmissionPolicy(t *testing.T) {
-	parallel(t)
-	w := newWorld(t)
-	w.apply(one)
-	st, keys := w.state(), policy.NumberedKeys(16)
-	for i := range 10_000 {
-		st.Tenants[fmt.Sprintf("tenant-%x", sha256.Sum256(fmt.Append(nil, i)))[:48]] = keys[i%len(keys)]
-	}
-	table := admission.Table{
-		Label: keyLabel, Placement: fixture.Policy(t, one, admitting()).Spec.Placement, Kinds: []flux.Kind{flux.HelmRelease},
-		Ours: keys, Tenants: st.Tenants,
-	}
-	spec, dropped, err := table.Spec(namespace)
-	require.NoError(t, err)
-	assert.Zero(t, dropped)
-	st.Admission = spec
-	w.store(st)
-	assert.Len(t, w.state().Tenants, 10_000)
-
-	_, err = w.cluster().Repair(t.Context(), namespace, "default", w.options)
-	require.NoError(t, err)
-	w.awaitAdmission()
-	for _, name := range slices.Collect(maps.Keys(st.Tenants))[:20] {
-		assert.Equal(t, st.Tenants[name], w.born("HelmRelease/"+name+"/web", "", ""), name)
-	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const (
@@ -183,7 +183,7 @@ func (w *world) spread() map[string]int {
 }
 
 // left returns the reasons why objects did not move, by Kind/namespace/name.
-func left(result *reconcile.Result) map[string]string {
+func left(result *run.Result) map[string]string {
 	reasons := map[string]string{}
 	for _, move := range result.Left {
 		reasons[move.Kind+"/"+move.Namespace+"/"+move.Name] = move.Reason
@@ -201,7 +201,7 @@ func (w *world) moves() []string {
 	return slices.DeleteFunc(w.written(), func(write string) bool { return !strings.Contains(write, "/namespaces/tenant-") })
 }
 
-func (w *world) handBack() (*reconcile.Result, error) {
+func (w *world) handBack() (*run.Result, error) {
 	options := w.options
 	options.HandBack = true
 	return w.cluster().Uninstall(w.Context(), namespace, "", options)

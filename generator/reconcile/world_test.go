@@ -23,7 +23,10 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/shard"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -43,7 +46,7 @@ type world struct {
 	box     *sandbox.Sandbox
 	node    *sandbox.Node
 	bundle  *bundle.Bundle
-	options reconcile.Options
+	options run.Options
 	timeout time.Duration
 	// intercept, if set, stands between shardgen and the API server.
 	intercept func(request *http.Request, send http.RoundTripper) (*http.Response, error)
@@ -71,8 +74,10 @@ func emptyWorld(t *testing.T, box *sandbox.Sandbox) *world {
 	node, stop, err := box.StartNode(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(stop)
-	options := reconcile.DefaultOptions()
-	options.Settle, options.PingTimeout, options.ParentWait = 0, 2*time.Second, 0
+	options := run.DefaultOptions()
+	options.Settle = 0
+	options.PingTimeout = 2 * time.Second
+	options.ParentWait = 0
 	return &world{T: t, box: box, node: node, options: options, timeout: time.Minute}
 }
 
@@ -144,7 +149,7 @@ func (w *world) starts(names ...string) (starts []int) {
 	return starts
 }
 
-func warnings(result *reconcile.Result) string { return strings.Join(result.Warnings, "\n") }
+func warnings(result *run.Result) string { return strings.Join(result.Warnings, "\n") }
 
 // written returns the writes since it was last called, but for those to the Lease.
 func (w *world) written() []string {
@@ -155,22 +160,30 @@ func (w *world) written() []string {
 	return writes
 }
 
-func (w *world) run(ctx context.Context, options reconcile.Options, spec ...string) (*reconcile.Result, error) {
+func (w *world) run(ctx context.Context, options run.Options, spec ...string) (*run.Result, error) {
+	return w.applyPolicy(ctx, fixture.Policy(w, spec...), options)
+}
+
+func (w *world) applyPolicy(ctx context.Context, p *policy.Policy, options run.Options) (*run.Result, error) {
+	fleet, err := shard.Build(w.bundle, p, p.Keys())
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, w.timeout)
 	defer cancel()
 	c, err := w.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return c.Apply(ctx, w.bundle, fixture.Policy(w, spec...), options)
+	return c.Apply(ctx, w.bundle, reconcile.Revision{Policy: p, Fleet: fleet}, options)
 }
 
-func (w *world) try(spec ...string) (*reconcile.Result, error) {
+func (w *world) try(spec ...string) (*run.Result, error) {
 	defer w.await()
 	return w.run(w.Context(), w.options, spec...)
 }
 
-func (w *world) apply(spec ...string) *reconcile.Result {
+func (w *world) apply(spec ...string) *run.Result {
 	w.Helper()
 	result, err := w.try(spec...)
 	require.NoError(w, err)
@@ -178,7 +191,7 @@ func (w *world) apply(spec ...string) *reconcile.Result {
 }
 
 // failing applies a policy that must fail with an error that has the given text.
-func (w *world) failing(text string, spec ...string) *reconcile.Result {
+func (w *world) failing(text string, spec ...string) *run.Result {
 	w.Helper()
 	result, err := w.try(spec...)
 	require.ErrorContains(w, err, text)
@@ -202,7 +215,7 @@ func (w *world) killAtWriteTo(shard string, spec ...string) {
 	w.await()
 }
 
-func (w *world) diff(spec ...string) *reconcile.Result {
+func (w *world) diff(spec ...string) *run.Result {
 	w.Helper()
 	options := w.options
 	options.DryRun = true
@@ -218,20 +231,20 @@ func (w *world) cluster() *reconcile.Cluster {
 	return c
 }
 
-func (w *world) uninstall() (*reconcile.Result, error) {
+func (w *world) uninstall() (*run.Result, error) {
 	return w.cluster().Uninstall(w.Context(), namespace, "", w.options)
 }
 
 func (w *world) status(ping time.Duration) *reconcile.Status {
 	w.Helper()
-	status, err := w.cluster().Status(w.Context(), namespace, "", ping)
+	status, err := w.cluster().Status(w.Context(), reconcile.Check{Namespace: namespace, PingTimeout: ping})
 	require.NoError(w, err)
 	return status
 }
 
-func change(t *testing.T, result *reconcile.Result, name string) reconcile.Change {
+func change(t *testing.T, result *run.Result, name string) run.Change {
 	t.Helper()
-	i := slices.IndexFunc(result.Changes, func(c reconcile.Change) bool { return c.Name == name })
+	i := slices.IndexFunc(result.Changes, func(c run.Change) bool { return c.Name == name })
 	require.GreaterOrEqual(t, i, 0, "%s is not in %+v", name, result.Changes)
 	return result.Changes[i]
 }

@@ -5,17 +5,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
-func (p *page) changes(result *reconcile.Result, paint palette) {
+func (p *page) changes(result *run.Result, paint palette) {
 	if result.Skipped != "" {
 		p.line("skipped: %s", result.Skipped)
 	}
 	unchanged := 0
 	for _, c := range result.Changes {
-		if c.Action == reconcile.Unchanged && len(notesOn(c)) == 0 {
+		if c.Action == run.Unchanged && len(notesOn(c)) == 0 {
 			unchanged++
 		} else {
 			p.change(c, result.DryRun, paint)
@@ -33,7 +32,7 @@ func (p *page) changes(result *reconcile.Result, paint palette) {
 }
 
 // preview is for reading in full, so its lists are not cut short.
-func (p *page) preview(result *reconcile.Result) {
+func (p *page) preview(result *run.Result) {
 	for _, move := range describeMoves(result.Moves) {
 		p.line("move %s", move)
 	}
@@ -46,12 +45,12 @@ func (p *page) preview(result *reconcile.Result) {
 	}
 }
 
-func (p *page) change(c reconcile.Change, dryRun bool, paint palette) {
+func (p *page) change(c run.Change, dryRun bool, paint palette) {
 	p.line("%s", describe(c))
 	for _, edit := range c.ChangedBy {
 		p.line("  changed by %s at %s: %s", edit.Manager, edit.Time.Format(time.RFC3339), strings.Join(edit.Fields, ", "))
 	}
-	if c.Drift && c.Action == reconcile.Configured && len(c.ChangedBy) == 0 {
+	if c.Drift && c.Action == run.Configured && len(c.ChangedBy) == 0 {
 		p.line("  changed by a removal or by admission, of which Kubernetes keeps no author")
 	}
 	switch {
@@ -59,7 +58,7 @@ func (p *page) change(c reconcile.Change, dryRun bool, paint palette) {
 		p.list("  would interrupt ", c.Interrupts)
 	case len(c.Interrupts) > 0:
 		p.list("  interrupted ", c.Interrupts)
-	case dryRun || c.Action == reconcile.Skipped:
+	case dryRun || c.Pending != "":
 		p.list("  waits for ", c.WaitsFor)
 	}
 	for line := range strings.Lines(c.Diff) {
@@ -68,11 +67,11 @@ func (p *page) change(c reconcile.Change, dryRun bool, paint palette) {
 }
 
 // drains reports whether an offline diff has an object go that apply keeps for as long as it has work.
-func drains(c reconcile.Change) bool {
-	return c.Action == reconcile.Deleted && c.Reason == outcome.OnceDrained
+func drains(c run.Change) bool {
+	return c.Action == run.Deleted && c.Reason == run.OnceDrained
 }
 
-func describe(c reconcile.Change) string {
+func describe(c run.Change) string {
 	switch notes := notesOn(c); {
 	case drains(c):
 		return c.Subject() + " drains (kept until no object needs it)"
@@ -82,9 +81,12 @@ func describe(c reconcile.Change) string {
 	return c.Subject() + " " + string(c.Action)
 }
 
-func notesOn(c reconcile.Change) (notes []string) {
+func notesOn(c run.Change) (notes []string) {
 	if c.Reason != "" {
 		notes = append(notes, c.Reason)
+	}
+	if c.Pending != "" {
+		notes = append(notes, "pending: "+c.Pending)
 	}
 	if c.Restarts {
 		notes = append(notes, "restarts the pod")

@@ -12,6 +12,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
@@ -44,16 +45,16 @@ func shown(t *testing.T, status *reconcile.Status, format report.Format, colour 
 	return out.String()
 }
 
-func created(key string) reconcile.Change {
-	return reconcile.Change{Kind: "Deployment", Namespace: "flux-system", Name: "helm-controller-" + key, Key: key, Action: reconcile.Created}
+func created(key string) run.Change {
+	return run.Change{Kind: "Deployment", Namespace: "flux-system", Name: "helm-controller-" + key, Key: key, Action: run.Created}
 }
 
 // moves returns one move for each of n tenants.
-func moves(n int) []reconcile.Move {
-	var all []reconcile.Move
+func moves(n int) []run.Move {
+	var all []run.Move
 	for i := range n {
 		tenant := fmt.Sprint("tenant-", i)
-		all = append(all, reconcile.Move{Namespace: tenant, Name: "web", Tenant: tenant, From: "tenants", To: "shard1", Reason: "placed"})
+		all = append(all, run.Move{Kind: "HelmRelease", Namespace: tenant, Name: "web", Tenant: tenant, From: "tenants", To: "shard1", Reason: "placed"})
 	}
 	return all
 }

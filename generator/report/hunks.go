@@ -7,7 +7,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // hunkGroup is the hunks that a set of objects has in common.
@@ -15,17 +15,19 @@ type hunkGroup struct{ objects, hunks []string }
 
 var hunkHeader = regexp.MustCompile(`(?m)^@@ .* @@\n`)
 
-func groupHunks(changes []reconcile.Change) []hunkGroup {
+func groupHunks(changes []run.Change) []hunkGroup {
 	// Hunks count as the same if they differ only in the shard's own name and key.
 	var order []string
-	holders, verbatim := map[string][]string{}, map[string]string{}
+	holders := map[string][]string{}
+	verbatim := map[string]string{}
 	for _, c := range changes {
 		for _, hunk := range hunkHeader.Split(c.Diff, -1)[1:] {
 			general := withoutKey(hunk, c)
 			if holders[general] == nil {
 				order = append(order, general)
 			}
-			holders[general], verbatim[general] = append(holders[general], code(label(c))), hunk
+			holders[general] = append(holders[general], code(label(c)))
+			verbatim[general] = hunk
 		}
 	}
 	var groups []hunkGroup
@@ -36,7 +38,8 @@ func groupHunks(changes []reconcile.Change) []hunkGroup {
 		}
 		i := slices.IndexFunc(groups, func(g hunkGroup) bool { return slices.Equal(g.objects, objects) })
 		if i < 0 {
-			i, groups = len(groups), append(groups, hunkGroup{objects: objects})
+			i = len(groups)
+			groups = append(groups, hunkGroup{objects: objects})
 		}
 		groups[i].hunks = append(groups[i].hunks, hunk)
 	}
@@ -45,7 +48,7 @@ func groupHunks(changes []reconcile.Change) []hunkGroup {
 
 // withoutKey puts <key> where a shard's key stands as its key. A key such as
 // "prod" or "helm" may also stand in the diff as a plain word.
-func withoutKey(hunk string, c reconcile.Change) string {
+func withoutKey(hunk string, c run.Change) string {
 	if c.Key == "" {
 		return hunk
 	}

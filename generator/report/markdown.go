@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report/terminal"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // maxComment leaves room under GitHub's limit of 65,536 characters.
@@ -16,7 +15,7 @@ const maxComment = 60_000
 
 // changesAsMarkdown writes a pull request comment: what happens to which
 // shards, and then each hunk of the diff once.
-func (p *page) changesAsMarkdown(result *reconcile.Result) {
+func (p *page) changesAsMarkdown(result *run.Result) {
 	p.line("### shardgen\n")
 	if !result.Changed() {
 		p.line("No shard changes.")
@@ -36,7 +35,7 @@ func (p *page) changesAsMarkdown(result *reconcile.Result) {
 	}
 }
 
-func effectItems(changes []reconcile.Change) (items []string) {
+func effectItems(changes []run.Change) (items []string) {
 	var effects []string
 	byEffect := map[string][]string{}
 	for _, c := range changes {
@@ -54,20 +53,20 @@ func effectItems(changes []reconcile.Change) (items []string) {
 }
 
 // workItems name the work in flight on the shards that restart.
-func workItems(changes []reconcile.Change) (items []string) {
+func workItems(changes []run.Change) (items []string) {
 	for _, c := range changes {
 		verb, work := "waits for", c.WaitsFor
 		if len(c.Interrupts) > 0 {
 			verb, work = "would interrupt", c.Interrupts
 		}
 		if len(work) > 0 {
-			items = append(items, fmt.Sprintf("- **Work in flight:** %s %s %s", code(label(c)), verb, prose(outcome.Some(work))))
+			items = append(items, fmt.Sprintf("- **Work in flight:** %s %s %s", code(label(c)), verb, prose(run.Some(work))))
 		}
 	}
 	return items
 }
 
-func tenantItems(result *reconcile.Result) (items []string) {
+func tenantItems(result *run.Result) (items []string) {
 	for _, move := range describeMoves(result.Moves) {
 		items = append(items, "- **Moved:** "+prose(move))
 	}
@@ -80,7 +79,7 @@ func tenantItems(result *reconcile.Result) (items []string) {
 	return items
 }
 
-func diffSections(changes []reconcile.Change) (sections []string) {
+func diffSections(changes []run.Change) (sections []string) {
 	for _, group := range groupHunks(changes) {
 		text := terminal.Inert(strings.Join(group.hunks, "...\n"))
 		fence := strings.Repeat("`", max(3, longestTicks(text)+1))
@@ -89,29 +88,29 @@ func diffSections(changes []reconcile.Change) (sections []string) {
 	return sections
 }
 
-func effectOf(c reconcile.Change) string {
+func effectOf(c run.Change) string {
 	switch {
-	case c.Action == reconcile.Created:
+	case c.Action == run.Created:
 		return "Created"
 	case c.Restarts:
 		return "Restarted, one at a time"
-	case c.Action == reconcile.Configured && c.Key == "" && c.Reason != "":
+	case c.Action == run.Configured && c.Key == "" && c.Reason != "":
 		return "Changed (" + prose(c.Reason) + ")"
-	case c.Action == reconcile.Configured:
+	case c.Action == run.Configured:
 		return "Changed with no restart"
 	case drains(c):
 		return "Draining, and kept until no object needs it"
-	case c.Action == reconcile.Deleted && c.Key != "":
+	case c.Action == run.Deleted && c.Key != "":
 		return "Drained, then deleted"
-	case c.Action == reconcile.Deleted:
+	case c.Action == run.Deleted:
 		return "Deleted"
-	case c.Action == reconcile.Skipped:
+	case c.Action == run.Skipped:
 		return "Left (" + prose(c.Reason) + ")"
 	}
 	return ""
 }
 
-func label(c reconcile.Change) string {
+func label(c run.Change) string {
 	if c.Key != "" {
 		return c.Name
 	}

@@ -10,10 +10,11 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
-func comment(t *testing.T, result *reconcile.Result) string {
+func comment(t *testing.T, result *run.Result) string {
 	t.Helper()
 	return written(t, report.Run{Result: result}, report.Markdown)
 }
@@ -79,7 +80,7 @@ func TestACommentFitsGitHubsLimit(t *testing.T) {
 	for i := range 100 {
 		overrides = append(overrides, fmt.Sprintf("shard%d: {concurrent: %d}", i, i+1))
 	}
-	for name, result := range map[string]*reconcile.Result{
+	for name, result := range map[string]*run.Result{
 		"many diffs": reconcile.Compare(revision(t, "shards: {count: 0}"), revision(t, "shards: {count: 100, overrides: {"+strings.Join(overrides, ", ")+"}}")),
 		"many moves": {Moves: moves(5000)},
 	} {
@@ -91,11 +92,11 @@ func TestACommentFitsGitHubsLimit(t *testing.T) {
 }
 
 func TestACommentLeadsWithItsWarnings(t *testing.T) {
-	text := comment(t, &reconcile.Result{Warnings: []string{"apply will refuse"}, Changes: []reconcile.Change{created("a")}})
+	text := comment(t, &run.Result{Warnings: []string{"apply will refuse"}, Changes: []run.Change{created("a")}})
 
 	assert.Contains(t, text, "### shardgen\n\n- **Warning:** apply will refuse\n- **Created:**")
 }
 
 func TestACommentCountsTheReleasesThatMayNotMoveYet(t *testing.T) {
-	assert.Contains(t, comment(t, &reconcile.Result{Left: moves(3)}), "- **May not move yet:** 3 releases\n")
+	assert.Contains(t, comment(t, &run.Result{Left: moves(3)}), "- **May not move yet:** 3 releases\n")
 }

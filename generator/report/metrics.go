@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,7 +69,8 @@ func lastSuccessIn(path string) (float64, bool) {
 }
 
 func (m Metrics) parts() map[string]func(meter) {
-	run, parts := m.Run, map[string]func(meter){}
+	run := m.Run
+	parts := map[string]func(meter){}
 	applied := run.Result != nil && run.Result.Skipped == ""
 	if applied || run.Err != nil {
 		parts["apply"] = m.apply
@@ -118,13 +120,17 @@ func (m Metrics) check(into meter) {
 	for _, verdict := range objectVerdicts {
 		objects.WithLabelValues(string(verdict)).Set(float64(status.Objects[verdict]))
 	}
-	up := into.gauge("shard_up", "Whether a shard is neither down nor silent.", "shard")
+	up := into.gauge("shard_up", "Whether a shard is not down, silent or unreadable.", "shard")
 	restarts := into.gauge("shard_restarts", "Restarts of a shard's current pod.", "shard")
 	served := into.gauge("shard_objects", "Objects that a shard watches.", "shard")
 	oldest := into.gauge("shard_oldest_heartbeat_age_seconds", "Age of the oldest heartbeat among a shard's objects.", "shard")
 	paused := into.gauge("shard_paused", "Whether a shard's repair is paused.", "shard")
+	pending := into.gauge("shard_pending_seconds", "How long a shard's change has been pending.", "shard")
+	for _, p := range status.Pending {
+		pending.WithLabelValues(p.Shard).Set(m.Now.Sub(p.Since).Seconds())
+	}
 	for _, row := range status.Shards {
-		up.WithLabelValues(row.Name).Set(flag(row.Verdict != health.Down && row.Verdict != health.Silent))
+		up.WithLabelValues(row.Name).Set(flag(!slices.Contains([]health.Verdict{health.Down, health.Silent, health.Unreadable}, row.Verdict)))
 		restarts.WithLabelValues(row.Name).Set(float64(row.Restarts))
 		served.WithLabelValues(row.Name).Set(float64(row.Objects))
 		oldest.WithLabelValues(row.Name).Set(float64(row.OldestHeartbeatSeconds))

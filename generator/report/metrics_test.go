@@ -18,8 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 const lastSuccess = "last_success_timestamp_seconds{}"
@@ -54,7 +55,7 @@ func TestMetricsTellOfTheApplyAndOfEachShard(t *testing.T) {
 	status := outage(150)
 	status.Shards[0].OldestHeartbeatSeconds, status.Shards[0].Paused, status.Shards[1].Restarts = 420, true, 41
 	status.Shards = append(status.Shards, health.Row{Name: "mute", Ready: true, Verdict: health.Silent})
-	result := &reconcile.Result{Moves: moves(7), Left: moves(2), Held: &reconcile.Held{}, Repairs: map[string]int{"helm-controller-shard0": 4}}
+	result := &run.Result{Moves: moves(7), Left: moves(2), Held: &state.Hold{}, Repairs: map[string]int{"helm-controller-shard0": 4}}
 
 	assert.Subset(t, series(t, metricsFile(t), report.Run{Result: result, Check: status}, now), map[string]float64{
 		"apply_success{}": 1, "check_success{}": 1, "rollout_held{}": 1, "releases_moved{}": 7, "releases_left{}": 2,
@@ -81,7 +82,7 @@ func TestTheSeriesDoNotGrowWithTenantsObjectsOrProblems(t *testing.T) {
 			status.Problems = append(status.Problems, health.Problem{Verdict: health.Unserved, Subject: fmt.Sprint("key ", i)})
 			status.Others = append(status.Others, health.Row{Name: fmt.Sprint("foreign-", i)})
 		}
-		return slices.Sorted(maps.Keys(series(t, metricsFile(t), report.Run{Result: &reconcile.Result{Moves: moves(n), Left: moves(n)}, Check: status}, now)))
+		return slices.Sorted(maps.Keys(series(t, metricsFile(t), report.Run{Result: &run.Result{Moves: moves(n), Left: moves(n)}, Check: status}, now)))
 	}
 
 	assert.Equal(t, names(1), names(1000))
@@ -89,12 +90,12 @@ func TestTheSeriesDoNotGrowWithTenantsObjectsOrProblems(t *testing.T) {
 
 func TestOnlyAFinishedApplyAdvancesTheLastSuccess(t *testing.T) {
 	path := metricsFile(t)
-	series(t, path, report.Run{Result: &reconcile.Result{}}, now)
+	series(t, path, report.Run{Result: &run.Result{}}, now)
 
 	for name, run := range map[string]report.Run{
-		"a failed apply":  {Result: &reconcile.Result{}, Err: errors.New("failed")},
-		"a skipped apply": {Result: &reconcile.Result{Skipped: "the Lease is held"}},
-		"a failed check":  {Result: &reconcile.Result{}, CheckErr: errors.New("forbidden")},
+		"a failed apply":  {Result: &run.Result{}, Err: errors.New("failed")},
+		"a skipped apply": {Result: &run.Result{Skipped: "the Lease is held"}},
+		"a failed check":  {Result: &run.Result{}, CheckErr: errors.New("forbidden")},
 		"a check alone":   {Check: outage(1)},
 	} {
 		assert.Subset(t, series(t, path, run, now.Add(time.Hour)), map[string]float64{lastSuccess: float64(now.Unix())}, name)
@@ -111,11 +112,11 @@ func TestAFailedRunClaimsNoHealthAndSurvivesADamagedFile(t *testing.T) {
 
 func TestAPushReplacesOnlyThePartsThatTheRunKnowsOf(t *testing.T) {
 	for want, run := range map[string]report.Run{
-		"apply check success": {Result: &reconcile.Result{}, Check: outage(1)},
-		"apply state success": {Result: &reconcile.Result{Repairs: map[string]int{}}},
-		"apply":               {Result: &reconcile.Result{}, Err: errors.New("the Lease is held")},
+		"apply check success": {Result: &run.Result{}, Check: outage(1)},
+		"apply state success": {Result: &run.Result{Repairs: map[string]int{}}},
+		"apply":               {Result: &run.Result{}, Err: errors.New("the Lease is held")},
 		"apply check":         {Err: errors.New("refused"), Check: outage(1)},
-		"check":               {Result: &reconcile.Result{Skipped: "the Lease is held"}, Check: outage(1)},
+		"check":               {Result: &run.Result{Skipped: "the Lease is held"}, Check: outage(1)},
 	} {
 		pushes := make(chan string, 4)
 		server := serve(t, func(_ http.ResponseWriter, r *http.Request) {
@@ -143,7 +144,7 @@ func TestAPushThatIsRefusedIsAnError(t *testing.T) {
 }
 
 func TestEveryShardCountsItsHealingsFromZero(t *testing.T) {
-	result := &reconcile.Result{Repairs: map[string]int{"a": 0, "b": 7}, Heals: map[string]int{"a": 2}}
+	result := &run.Result{Repairs: map[string]int{"a": 0, "b": 7}, Heals: map[string]int{"a": 2}}
 
 	assert.Subset(t, series(t, metricsFile(t), report.Run{Result: result}, now), map[string]float64{`heals_total{shard="a"}`: 2, `heals_total{shard="b"}`: 0})
 }

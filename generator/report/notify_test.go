@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 var delivery = types.NamespacedName{Namespace: "flux-system", Name: "shardgen"}
@@ -37,7 +37,7 @@ func TestARunIsToldAsAnEventOfTheKustomizationThatDeliversIt(t *testing.T) {
 		w.WriteHeader(http.StatusAccepted)
 	})
 	for severity, run := range map[string]report.Run{
-		eventv1.EventSeverityInfo:  {Result: &reconcile.Result{Changes: []reconcile.Change{created("a")}}},
+		eventv1.EventSeverityInfo:  {Result: &run.Result{Changes: []run.Change{created("a")}}},
 		eventv1.EventSeverityError: {Check: outage(3)},
 	} {
 		require.NoError(t, run.Notify(t.Context(), server.Client(), server.URL, delivery))

@@ -15,10 +15,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/drift"
 	"github.com/flux-shardgen/shardgen/generator/problem"
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // everyReport writes every report but Manifests, with s in each field that an input can reach.
@@ -26,12 +28,12 @@ func everyReport(t *testing.T, s string, formats ...report.Format) map[string]st
 	t.Helper()
 	status := outage(1)
 	status.Shards[0].Name, status.Shards[0].Key, status.Shards[0].Version, status.Notes = s, s, s, []string{s}
-	status.Held = &reconcile.Held{Revision: s, Shard: s, Cause: s}
+	status.Held = &state.Hold{Revision: s, Shard: s, Cause: s}
 	status.Problems[0] = health.Problem{Verdict: health.Down, Subject: s, Cause: s, NextStep: s, Objects: []health.Finding{{Name: s, Reason: s}}}
 
-	move := []reconcile.Move{{Name: s, Tenant: s, From: s, To: s, Reason: s}}
-	run := report.Run{Err: errors.New(s), Result: &reconcile.Result{Skipped: s, Warnings: []string{s}, Moves: move, Left: move, Changes: []reconcile.Change{{
-		Name: s, Action: reconcile.Skipped, Reason: s, Failure: s, ChangedBy: []reconcile.Edit{{Manager: s, Fields: []string{s}}},
+	move := []run.Move{{Name: s, Tenant: s, From: s, To: s, Reason: s}}
+	run := report.Run{Err: errors.New(s), Result: &run.Result{Skipped: s, Warnings: []string{s}, Moves: move, Left: move, Changes: []run.Change{{
+		Name: s, Action: run.Skipped, Reason: s, Failure: s, ChangedBy: []drift.Edit{{Manager: s, Fields: []string{s}}},
 		Diff: "@@ -1 +1 @@\n+" + strings.ReplaceAll(s, "\n", " ") + "\n",
 	}}}}
 

@@ -7,16 +7,16 @@ import (
 	"io"
 	"strings"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/outcome"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report/terminal"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // Run is the outcome of an apply, a diff or an uninstall, and of the check that followed.
 type Run struct {
 	// Result is nil if the run never reached the cluster's objects.
-	Result *reconcile.Result
+	Result *run.Result
 	Err    error
 	// Check and CheckErr are both nil if there was no check.
 	Check    *reconcile.Status
@@ -28,7 +28,7 @@ type Run struct {
 func (r Run) Write(w io.Writer, format Format, colour bool) error {
 	if format == JSON {
 		return writeJSON(w, struct {
-			*reconcile.Result
+			*run.Result
 			Error      string            `json:"error,omitempty"`
 			Check      *reconcile.Status `json:"check,omitempty"`
 			CheckError string            `json:"checkError,omitempty"`
@@ -76,11 +76,11 @@ func (r Run) Summary() string {
 	}
 	if r.Result != nil {
 		for _, c := range r.Result.Changes {
-			if c.Writes() || c.Failure != "" {
+			if c.Writes() || c.Failure != "" || c.Pending != "" {
 				lines = append(lines, describe(c))
 			}
 			if len(c.Interrupts) > 0 {
-				lines = append(lines, "its restart interrupted "+outcome.Some(c.Interrupts))
+				lines = append(lines, "its restart interrupted "+run.Some(c.Interrupts))
 			}
 		}
 		if len(r.Result.Moves) > 0 {

@@ -36,7 +36,8 @@ func (p *page) status(s *reconcile.Status, paint palette) {
 func (p *page) controllers(s *reconcile.Status, paint palette) {
 	table := p.table("NAME\tKEY\tVERSION\tREADY\tRESTARTS\tOBJECTS\tVERDICT")
 	for _, row := range slices.Concat(s.Shards, s.Others) {
-		name, verdict := row.Name, paint.verdict(row.Verdict)
+		name := row.Name
+		verdict := paint.verdict(row.Verdict)
 		if row.Namespace != s.Namespace {
 			name = row.Namespace + "/" + name
 		}
@@ -77,6 +78,10 @@ func (p *page) overview(s *reconcile.Status) {
 	}
 	if held := s.Held; held != nil {
 		p.line("Held: revision %s, since %s failed on it at %s: %s", held.Revision, held.Shard, held.Since.Format(time.RFC3339), held.Cause)
+	}
+	for _, pending := range s.Pending {
+		p.line("Pending: the change to %s, since %s", pending.Shard, pending.Since.Format(time.RFC3339))
+		p.list("  waits for ", pending.WaitsFor)
 	}
 	var astray []string
 	for _, tenant := range s.Astray {

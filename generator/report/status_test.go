@@ -13,6 +13,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 func TestStatusIsATableAndThenEachProblemWithItsWayOut(t *testing.T) {
@@ -21,7 +22,7 @@ func TestStatusIsATableAndThenEachProblemWithItsWayOut(t *testing.T) {
 	status.Others[0].Namespace = "gitops"
 	status.Problems[0].Objects[0].Reason = "last reconciled 8d ago"
 	status.Balance, status.Notes = &health.Balance{Min: 3, Max: 150, SpreadPercent: 192}, []string{"shard0 is paused"}
-	status.Held = &reconcile.Held{Revision: "abc123", Shard: "helm-controller-shard1", Cause: "OOMKilled", Since: now}
+	status.Held = &state.Hold{Revision: "abc123", Shard: "helm-controller-shard1", Cause: "OOMKilled", Since: now}
 
 	assert.Equal(t, `NAME                            KEY      VERSION   READY   RESTARTS   OBJECTS   VERDICT
 helm-controller-shard0          shard0   v1.5.0    true    0          3         healthy, paused

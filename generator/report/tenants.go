@@ -5,20 +5,16 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/report/terminal"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-const releaseKind = "HelmRelease"
-
-// kindOf takes a move with no kind for a release's.
-func kindOf(move reconcile.Move) string { return cmp.Or(move.Kind, releaseKind) }
-
-func place(key string) string { return cmp.Or(key, "the parent") }
-
-func countReleases(moves []reconcile.Move) (n int) {
+func countReleases(moves []run.Move) (n int) {
 	for _, move := range moves {
-		if kindOf(move) == releaseKind {
+		if move.Kind == flux.HelmRelease.Kind {
 			n++
 		}
 	}
@@ -26,7 +22,7 @@ func countReleases(moves []reconcile.Move) (n int) {
 }
 
 // countMoves counts releases if that is all that there is, and otherwise objects.
-func countMoves(moves []reconcile.Move) string {
+func countMoves(moves []run.Move) string {
 	if countReleases(moves) == len(moves) {
 		return count(len(moves), "release")
 	}
@@ -34,40 +30,41 @@ func countMoves(moves []reconcile.Move) string {
 }
 
 // byRoute groups the moves of one tenant that have the same ends and reason, in their order.
-func byRoute(moves []reconcile.Move) (groups [][]reconcile.Move) {
-	index := map[reconcile.Move]int{}
+func byRoute(moves []run.Move) (groups [][]run.Move) {
+	index := map[run.Move]int{}
 	for _, move := range moves {
-		route := reconcile.Move{Tenant: move.Tenant, From: move.From, To: move.To, Reason: move.Reason}
+		route := run.Move{Tenant: move.Tenant, From: move.From, To: move.To, Reason: move.Reason}
 		if _, known := index[route]; !known {
-			index[route], groups = len(groups), append(groups, nil)
+			index[route] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[route]] = append(groups[index[route]], move)
 	}
 	return groups
 }
 
-func describeMoves(moves []reconcile.Move) (lines []string) {
+func describeMoves(moves []run.Move) (lines []string) {
 	for _, group := range byRoute(moves) {
 		m := group[0]
-		lines = append(lines, fmt.Sprintf("%s: %s from %s to %s (%s)", m.Tenant, countMoves(group), place(m.From), place(m.To), m.Reason))
+		lines = append(lines, fmt.Sprintf("%s: %s from %s to %s (%s)", m.Tenant, countMoves(group), health.Place(m.From), health.Place(m.To), m.Reason))
 	}
 	return lines
 }
 
 // describeLeft says why objects are not where their tenant belongs.
-func describeLeft(left []reconcile.Move) (lines []string) {
+func describeLeft(left []run.Move) (lines []string) {
 	for _, group := range byRoute(left) {
 		m := group[0]
-		objects := kindOf(m) + "/" + m.Namespace + "/" + m.Name
+		objects := m.Subject()
 		if len(group) > 1 {
 			objects += fmt.Sprintf(" and %d more of %s", len(group)-1, m.Tenant)
 		}
-		lines = append(lines, fmt.Sprintf("%s on %s: %s", objects, place(m.From), m.Reason))
+		lines = append(lines, fmt.Sprintf("%s on %s: %s", objects, health.Place(m.From), m.Reason))
 	}
 	return lines
 }
 
-func describeAstray(a reconcile.Astray) string {
+func describeAstray(a state.Astray) string {
 	away := "not on " + a.Key
 	if a.Key == "" {
 		away = "not moved"
@@ -76,14 +73,14 @@ func describeAstray(a reconcile.Astray) string {
 }
 
 // heaviestLoad is what a full bar stands for.
-func heaviestLoad(loads []reconcile.Load) (objects int64) {
+func heaviestLoad(loads []run.Load) (objects int64) {
 	for _, load := range loads {
 		objects = max(objects, int64(load.Objects))
 	}
 	return objects
 }
 
-func heaviestTenants(load reconcile.Load, show func(string) string) string {
+func heaviestTenants(load run.Load, show func(string) string) string {
 	var tenants []string
 	for _, tenant := range load.Heaviest {
 		tenants = append(tenants, fmt.Sprintf("%s (%d)", show(tenant.Tenant), tenant.Objects))
@@ -91,7 +88,7 @@ func heaviestTenants(load reconcile.Load, show func(string) string) string {
 	return cmp.Or(strings.Join(tenants, ", "), "-")
 }
 
-func (p *page) loads(loads []reconcile.Load) {
+func (p *page) loads(loads []run.Load) {
 	full := heaviestLoad(loads)
 	if full == 0 {
 		return
@@ -105,7 +102,7 @@ func (p *page) loads(loads []reconcile.Load) {
 }
 
 // loadsAsMarkdown returns a table, or nothing.
-func loadsAsMarkdown(loads []reconcile.Load) []string {
+func loadsAsMarkdown(loads []run.Load) []string {
 	full := heaviestLoad(loads)
 	if full == 0 {
 		return nil

@@ -5,13 +5,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-var loads = []reconcile.Load{
-	{Key: "shard0", Objects: 40, Tenants: 7, Heaviest: []reconcile.TenantLoad{{Tenant: "team-a", Objects: 25}, {Tenant: "team-b", Objects: 5}}},
-	{Key: "shard1", Objects: 10, Tenants: 1, Heaviest: []reconcile.TenantLoad{{Tenant: "team-c", Objects: 10}}},
+var loads = []run.Load{
+	{Key: "shard0", Objects: 40, Tenants: 7, Heaviest: []run.TenantLoad{{Tenant: "team-a", Objects: 25}, {Tenant: "team-b", Objects: 5}}},
+	{Key: "shard1", Objects: 10, Tenants: 1, Heaviest: []run.TenantLoad{{Tenant: "team-c", Objects: 10}}},
 	{Key: "shard2"},
 }
 
@@ -23,17 +24,17 @@ shard2   ░░░░░░░░░░░░░░░░░░░░   0       
 `
 
 func tenantPreview() report.Run {
-	move := func(kind, name, from, to, reason string) reconcile.Move {
-		return reconcile.Move{Kind: kind, Namespace: "team-a", Name: name, Tenant: "team-a", From: from, To: to, Reason: reason}
+	move := func(kind, name, from, to, reason string) run.Move {
+		return run.Move{Kind: kind, Namespace: "team-a", Name: name, Tenant: "team-a", From: from, To: to, Reason: reason}
 	}
-	return report.Run{Result: &reconcile.Result{
+	return report.Run{Result: &run.Result{
 		DryRun: true, Loads: loads,
-		Moves: []reconcile.Move{
+		Moves: []run.Move{
 			move("Kustomization", "apps", "", "shard0", "placed"),
 			move("HelmRelease", "web", "", "shard0", "placed"),
 			move("HelmRelease", "db", "shard1", "", "handed back"),
 		},
-		Left: []reconcile.Move{
+		Left: []run.Move{
 			move("GitRepository", "a", "", "shard0", "suspended"),
 			move("Bucket", "b", "", "shard0", "suspended"),
 		},
@@ -43,7 +44,7 @@ func tenantPreview() report.Run {
 func TestStatusShowsEachKeysLoadAndWhyATenantIsAstray(t *testing.T) {
 	status := outage(0)
 	status.Loads = loads
-	status.Astray = []reconcile.Astray{{Tenant: "team-a", Key: "shard0", Objects: 2, Reason: "HelmRelease/team-a/web: in flight"}}
+	status.Astray = []state.Astray{{Tenant: "team-a", Key: "shard0", Objects: 2, Reason: "HelmRelease/team-a/web: in flight"}}
 
 	text := shown(t, status, report.Text, false)
 	assert.Contains(t, text, loadsAsText)

@@ -39,6 +39,7 @@ type specs struct {
 	Good     *appsv1.Deployment `json:"good,omitempty"`
 	Fallback *appsv1.Deployment `json:"fallback,omitempty"`
 	Previous *appsv1.Deployment `json:"previous,omitempty"`
+	Baseline *Baseline          `json:"baseline,omitempty"`
 }
 
 type plainShard Shard
@@ -71,11 +72,13 @@ func (s *Shard) specs() specs {
 	if s.Phase == Probation {
 		return specs{Good: s.Good, Previous: s.Fallback}
 	}
-	return specs{Good: s.Good, Fallback: s.Fallback}
+	return specs{Good: s.Good, Fallback: s.Fallback, Baseline: s.Baseline}
 }
 
 func (s *Shard) setSpecs(stored specs) {
-	s.Good, s.Fallback = stored.Good, cmp.Or(stored.Fallback, stored.Previous)
+	s.Good = stored.Good
+	s.Fallback = cmp.Or(stored.Fallback, stored.Previous)
+	s.Baseline = stored.Baseline
 	if stored.Previous != nil {
 		s.Phase = Probation
 	} else if stored.Fallback != nil && s.Phase != Restoring {

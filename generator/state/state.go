@@ -26,6 +26,10 @@ type State struct {
 	Count int `json:"count,omitempty"`
 	// NoHealing is the policy's heal: false. It is stored for a run that cannot read its inputs.
 	NoHealing bool `json:"noHealing,omitempty"`
+	// CronJob names the one that has been running shardgen, so that status can tell when it has gone.
+	CronJob string `json:"cronJob,omitempty"`
+	// Warned fingerprints the last run's warnings, which are no news in the next.
+	Warned []string `json:"warned,omitempty"`
 
 	// Tenants is the tenant table: each tenant's key. Labels follow it.
 	Tenants map[string]string `json:"-"`
@@ -49,6 +53,10 @@ type Shard struct {
 	Passed Passed `json:"passed,omitzero"`
 	// Applied fingerprints the spec that was last written to it.
 	Applied string `json:"applied,omitempty"`
+	// Baseline is how its objects were doing when its trial began.
+	Baseline *Baseline `json:"-"`
+	// PendingSince is when its change was first left to a later run.
+	PendingSince time.Time `json:"pendingSince,omitzero"`
 	// BusySince is when a restart first had to wait for its work.
 	BusySince time.Time `json:"busySince,omitzero"`
 
@@ -61,7 +69,7 @@ type Shard struct {
 	Healing Healing `json:"healing,omitzero"`
 }
 
-// Phase is where a shard stands in a rollout. Only package rollout changes it.
+// Phase is where a shard stands in a rollout. The table in rollout/phase.go alone changes it.
 type Phase int
 
 // The phases.
@@ -81,6 +89,15 @@ const (
 
 // InChange reports whether shardgen may have taken the shard down, and has not seen it come back.
 func (p Phase) InChange() bool { return p == Trial || p == Restoring }
+
+// Baseline is what a trial is measured against.
+type Baseline struct {
+	At time.Time `json:"at"`
+	// NotReady names the objects that were not Ready, as Kind/namespace/name.
+	NotReady []string `json:"notReady,omitempty"`
+	// Readable is true if its artifacts could be fetched.
+	Readable bool `json:"readable,omitempty"`
+}
 
 // Passed is a gate that a shard passed.
 type Passed struct {
@@ -171,9 +188,12 @@ func Empty() *State {
 // Clone returns a state that later changes to this one leave alone.
 func (s *State) Clone() *State {
 	c := *s
-	c.Inventory, c.InSync = maps.Clone(s.Inventory), maps.Clone(s.InSync)
-	c.Tenants, c.Rebalanced = maps.Clone(s.Tenants), maps.Clone(s.Rebalanced)
-	c.Placement.Refused, c.Placement.Evacuated = maps.Clone(s.Placement.Refused), maps.Clone(s.Placement.Evacuated)
+	c.Inventory = maps.Clone(s.Inventory)
+	c.InSync = maps.Clone(s.InSync)
+	c.Tenants = maps.Clone(s.Tenants)
+	c.Rebalanced = maps.Clone(s.Rebalanced)
+	c.Placement.Refused = maps.Clone(s.Placement.Refused)
+	c.Placement.Evacuated = maps.Clone(s.Placement.Evacuated)
 	c.Shards = make(map[string]*Shard, len(s.Shards))
 	for name, record := range s.Shards {
 		c.Shards[name] = new(*record)

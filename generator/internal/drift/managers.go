@@ -4,25 +4,32 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/action"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
+// Edit is what one field manager wrote that shardgen would undo.
+type Edit struct {
+	Manager string    `json:"manager"`
+	Time    time.Time `json:"time,omitzero"`
+	Fields  []string  `json:"fields"`
+}
+
 // Edits says who wrote the fields in which live differs from next. Kubernetes
 // keeps no record of who removed a field.
-func Edits(live, next *manifest.Object) []action.Edit {
-	var edits []action.Edit
+func Edits(live, next *manifest.Object) []Edit {
+	var edits []Edit
 	for _, entry := range live.GetManagedFields() {
 		if entry.Manager == owner.Manager || entry.Subresource == "status" {
 			continue
 		}
-		edit := action.Edit{Manager: entry.Manager}
+		edit := Edit{Manager: entry.Manager}
 		if entry.Time != nil {
 			edit.Time = entry.Time.UTC()
 		}

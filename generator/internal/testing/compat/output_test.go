@@ -17,6 +17,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
@@ -81,7 +82,7 @@ func fieldsOf(t *testing.T, name string, text []byte) []string {
 
 func TestEveryJSONFieldIsStillPrinted(t *testing.T) {
 	failure := errors.New("failed")
-	run := report.Run{Result: filled[reconcile.Result](), Err: failure, Check: filled[reconcile.Status](), CheckErr: failure}
+	run := report.Run{Result: filled[run.Result](), Err: failure, Check: filled[reconcile.Status](), CheckErr: failure}
 	var lines []string
 	for name, write := range map[string]func(io.Writer) error{
 		"apply":    func(w io.Writer) error { return run.Write(w, report.JSON, false) },
@@ -102,7 +103,7 @@ var (
 )
 
 func TestEveryMetricIsStillPublished(t *testing.T) {
-	run := report.Run{Result: filled[reconcile.Result](), Check: filled[reconcile.Status]()}
+	run := report.Run{Result: filled[run.Result](), Check: filled[reconcile.Status]()}
 	run.Result.Skipped = ""
 	path := filepath.Join(t.TempDir(), "metrics")
 	require.NoError(t, report.Metrics{Run: run, Namespace: "x", Policy: "x", Now: someTime}.WriteFile(path))

@@ -22,6 +22,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const (
@@ -70,17 +71,17 @@ func (l lab) converge(spec ...string) {
 
 // result is the output of apply or diff.
 type result struct {
-	reconcile.Result
+	run.Result
 	Error string            `json:"error"`
 	Check *reconcile.Status `json:"check"`
 	code  int
 }
 
-func (r result) change(name string) reconcile.Change {
-	if i := slices.IndexFunc(r.Changes, func(c reconcile.Change) bool { return c.Name == name && c.Kind == "Deployment" }); i >= 0 {
+func (r result) change(name string) run.Change {
+	if i := slices.IndexFunc(r.Changes, func(c run.Change) bool { return c.Name == name && c.Kind == "Deployment" }); i >= 0 {
 		return r.Changes[i]
 	}
-	return reconcile.Change{}
+	return run.Change{}
 }
 
 func (l lab) run(args ...string) result {
@@ -95,7 +96,7 @@ func (l lab) start(args ...string) (wait func() result) {
 		l.Helper()
 		r.code = finish(&r)
 		for _, change := range r.Changes {
-			if change.Action != reconcile.Unchanged {
+			if change.Action != run.Unchanged {
 				l.Logf("%s/%s %s: %s %s", change.Kind, change.Name, change.Action, change.Reason, change.Failure)
 			}
 		}

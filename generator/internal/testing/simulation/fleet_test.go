@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/internal/desired"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
@@ -85,7 +86,7 @@ var (
 )
 
 // inputs builds the least that is a shard. Package shard has tests of its own.
-func (r revision) inputs() desired.Inputs {
+func (r revision) inputs() plan.Inputs {
 	form := r
 	form.setting, form.flaw = 0, none
 	p := policies.get(form, func() *policy.Policy {
@@ -95,11 +96,12 @@ func (r revision) inputs() desired.Inputs {
 		}
 		return p
 	})
-	in := desired.Inputs{Policy: p, Parents: map[string]desired.Parent{}, Revision: func(map[string]string) string { return fmt.Sprint(r) }}
+	in := plan.Inputs{Policy: p, Parents: map[string]plan.Parent{}, Revision: func(map[string]string) string { return fmt.Sprint(r) }}
+	in.Deliverers = func(context.Context) ([]flux.Ref, error) { return nil, nil }
 	for _, controller := range r.controllers() {
-		in.Parents[controller] = desired.Parent{Deployment: controller, Image: image(controller)}
+		in.Parents[controller] = plan.Parent{Deployment: controller, Image: image(controller)}
 	}
-	in.Build = func(keys []string) (fleet desired.Fleet, err error) {
+	in.Build = func(keys []string) (shards []plan.Shard, _ []*corev1.Service, _ error) {
 		for _, controller := range r.controllers() {
 			keys, takesIntake := keys, controller == flux.HelmController && r.placed && r.intake
 			if takesIntake && r.intakeShard {
@@ -110,10 +112,10 @@ func (r revision) inputs() desired.Inputs {
 				if takesIntake && i == 0 {
 					selector = fmt.Sprintf("%s in (%s,%s)", keyLabel, key, intakeKey)
 				}
-				fleet.Shards = append(fleet.Shards, desired.Shard{Spec: specOf(specKey{controller, key, selector, r.setting, r.flaw})})
+				shards = append(shards, plan.Shard{Spec: specOf(specKey{controller, key, selector, r.setting, r.flaw})})
 			}
 		}
-		return fleet, nil
+		return shards, nil, nil
 	}
 	return in
 }

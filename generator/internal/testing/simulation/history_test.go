@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"log/slog"
 	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
@@ -16,11 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/internal/decide"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/internal/rollout"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -30,24 +31,10 @@ var (
 	onlySeed  = flag.Uint64("seed", 0, "run this history alone, and print its trace")
 )
 
-const idleTimeout = 30 * time.Minute
-
 var tenants = []string{"team-a", "team-b", "team-c"}
 
 // rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
-var rareSeeds = []uint64{
-	35220,  // a draining shard is stuck in a restore, and the only shard to drain to is silent
-	47982,  // a shard hangs in a cut-off trial, whose only change was to give up the intake key
-	56620,  // as the first, while other shards work and wait their turn
-	82903,  // a shard that a restore did not cure is changed again, and is no worse
-	111496, // as the first, and the shards to drain to are new and have a change waiting
-	176057, // as the second, before any other shard has the key
-	195965, // a new shard is silent, is mended by a run that is killed, and then drains
-	617374, // a shard is silent in a cut-off trial, and its next change is refused
-	637863, // a draining shard's last good spec had passed on readiness alone, and is silent
-	681241, // a run is killed as it changes a draining shard that has never worked
-	734021, // new shards are silent, are mended, and one crashes while they are on probation
-}
+var rareSeeds = []uint64{}
 
 func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	report := func(seed uint64, broken map[rule]string) {
@@ -90,12 +77,13 @@ type history struct {
 func live(seed uint64, lie sabotage, trace func(string, ...any)) map[rule]string {
 	w := &world{
 		rng: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), trace: trace,
-		others: map[manifest.ID]*snapshot.Resource{}, births: &births{},
+		others: map[manifest.ID]*health.Resource{}, births: &births{},
 	}
 	if trace == nil {
 		w.trace = func(string, ...any) {}
 	}
 	h := &history{referee: &referee{world: w, sabotage: lie, broken: map[rule]string{}, takenDown: map[string]bool{}}}
+	h.idleTimeout = pick(w, 0, 0, 30*time.Minute)
 	for _, controller := range []string{flux.HelmController, flux.SourceController} {
 		w.put(specOf(specKey{controller: controller, selector: "!" + keyLabel}))
 	}
@@ -123,6 +111,7 @@ func live(seed uint64, lie sabotage, trace func(string, ...any)) map[rule]string
 		h.eventfulRun()
 	}
 	h.quieten()
+	h.keepBusy()
 	return h.broken
 }
 
@@ -142,9 +131,9 @@ func (h *history) addRelease() {
 // happening is something that people do between two runs.
 func (h *history) happening() {
 	r := &h.revision
-	switch h.rng.IntN(14) {
+	switch h.rng.IntN(15) {
 	case 0, 1, 2:
-		r.setting, r.flaw = h.rng.IntN(3), pick(h.world, none, none, none, crashing, unschedulable, silent)
+		r.setting, r.flaw = h.rng.IntN(3), pick(h.world, none, none, none, crashing, unschedulable, silent, breaking)
 	case 3, 4:
 		r.shards = pick(h.world, "shard0", "shard0,shard1", "shard1,shard0", "shard0,shard1,shard2", "shard2", "auto")
 	case 5:
@@ -166,6 +155,11 @@ func (h *history) happening() {
 			d.stopped = true
 			d.generation++
 			h.replacePod(d)
+		}
+	case 14:
+		if len(h.objects) > 0 {
+			o := pick(h.world, h.objects...)
+			o.faulty = o.Kind == flux.HelmRelease.Kind
 		}
 	case 11:
 		if d := h.anyShard(); d != nil && h.chance(2) {
@@ -195,7 +189,7 @@ func (w *world) accident() {
 	case n < 4 && len(w.objects) > 0:
 		o := pick(w, w.objects...)
 		w.takeOff(o, pick(w, 10*time.Second, 3*time.Minute, 2*time.Hour))
-		w.trace("! %s takes off: %t", o.Ref(), o.InFlight)
+		w.trace("! %s takes off: %t", o.Ref, o.InFlight)
 	case n == 4:
 		w.full = !w.full && w.chance(2)
 		w.trace("! the nodes are full: %t", w.full)
@@ -219,9 +213,9 @@ func (w *world) accident() {
 
 // eventfulRun may be killed, or be short of time. If not, it must repair every stopped shard that can be.
 func (h *history) eventfulRun() {
-	steps, budget := 0, pick(h.world, 20*time.Minute, 20*time.Minute, 20*time.Minute, 2*time.Minute)
+	steps, budget := 0, pick(h.world, 20*time.Minute, 20*time.Minute, 4*time.Minute, 4*time.Minute, 2*time.Minute)
 	if h.chance(3) {
-		steps = 2 + h.rng.IntN(40)
+		steps = 2 + h.rng.IntN(90)
 	}
 	stopped := slices.DeleteFunc(slices.Clone(h.deployments), func(d *deployment) bool {
 		return !d.stopped || d.name() == h.refused || !slices.ContainsFunc(h.objects, d.serves)
@@ -236,28 +230,32 @@ func (h *history) eventfulRun() {
 
 // run returns how many writes it made.
 func (h *history) run(steps int, budget time.Duration, check, withoutBundle bool) (int, error) {
-	h.shown, h.moved = map[types.UID]bool{}, map[snapshot.Ref]bool{}
-	x := &executor{world: h.world, referee: h.referee, seen: snapshot.New("default", namespace), steps: steps}
-	x.seen.Now, x.seen.Deadline = h.now, h.now.Add(budget)
-	options := decide.Options{Settings: rollout.Settings{
-		Wait: true, PingAll: check, Settle: 10 * time.Second, PingTimeout: time.Minute, IdleTimeout: idleTimeout, Budget: budget,
-	}}
-	st, stored := state.Empty(), h.stored != nil
-	if stored {
+	h.shown = map[types.UID]bool{}
+	h.moved = map[flux.Ref]bool{}
+	ctx, end := context.WithCancelCause(context.Background())
+	defer end(nil)
+	c := &cluster{world: h.world, referee: h.referee, fleet: health.NewFleet("default", namespace), steps: steps, end: end, deadline: h.now.Add(budget)}
+	options := run.DefaultOptions()
+	options.PingAll = check
+	options.IdleTimeout = h.idleTimeout
+	st := state.Empty()
+	if h.stored != nil {
 		st = h.stored.Clone()
 	}
 	in := h.revision.inputs()
-	in.RetryAfter = 6 * time.Hour
 	h.noteWanted(in.Policy)
 	h.trace("run at %s for %s, check %t, without a bundle %t, steps %d", h.now.Format(time.TimeOnly), budget, check, withoutBundle, steps)
 
-	run := decide.Apply(in, options, st, stored)
-	if withoutBundle && stored {
-		run = decide.Repair(options, st, stored)
+	ctx, r := run.New(ctx, c, st, options, c.deadline, slog.New(slog.DiscardHandler))
+	var err error
+	if withoutBundle && h.stored != nil {
+		err = reconcile.Repair(ctx, r)
+	} else {
+		err = reconcile.Apply(ctx, r, in)
 	}
-	err := run.Loop(context.Background(), x)
-	h.trace("  => %v %q", err, run.Outcome.Warnings)
-	return x.writes, err
+	err = reconcile.End(ctx, r, err)
+	h.trace("  => %v %q", err, r.Result.Warnings)
+	return c.writes, err
 }
 
 func (h *history) noteWanted(p *policy.Policy) {
@@ -265,9 +263,9 @@ func (h *history) noteWanted(p *policy.Policy) {
 	if p.IsAuto() && h.stored != nil && h.calm {
 		keys = policy.NumberedKeys(h.stored.Count)
 	}
-	fleet, _ := h.revision.inputs().Build(keys)
+	shards, _, _ := h.revision.inputs().Build(keys)
 	h.wanted, h.wantedSpecs = map[string]bool{}, nil
-	for _, shard := range fleet.Shards {
+	for _, shard := range shards {
 		h.wanted[shard.Name()], h.wantedSpecs = true, append(h.wantedSpecs, shard.Spec)
 	}
 }

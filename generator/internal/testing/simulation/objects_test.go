@@ -13,17 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 )
 
 // object is a Flux object. What a run is handed of it is a copy.
 type object struct {
-	snapshot.Object
+	flux.Object
 	version int
 	// worker is the pod that last took it up, which has it in flight until finish.
 	worker types.UID
 	finish time.Time
+	// faulty: it fails on any controller, for a reason of its tenant's.
+	faulty bool
 }
 
 func (o *object) key() string { return o.Labels[keyLabel] }
@@ -35,24 +35,24 @@ func (o *object) setKey(key string) {
 	o.version++
 }
 
-func (o *object) look() *snapshot.Object {
+func (o *object) look() *flux.Object {
 	seen := o.Object
 	seen.ResourceVersion = strconv.Itoa(o.version)
 	return &seen
 }
 
-func (w *world) object(ref snapshot.Ref) *object {
-	if i := slices.IndexFunc(w.objects, func(o *object) bool { return o.Ref() == ref }); i >= 0 {
+func (w *world) object(ref flux.Ref) *object {
+	if i := slices.IndexFunc(w.objects, func(o *object) bool { return o.Ref == ref }); i >= 0 {
 		return w.objects[i]
 	}
 	return nil
 }
 
 // create adds an object, through admission.
-func (w *world) create(kind flux.Kind, tenant, name, key string, needs ...snapshot.Ref) *object {
-	o := &object{Object: snapshot.Object{Needs: needs, Object: health.Object{
-		Kind: kind.Kind, Namespace: tenant, Name: name, Controller: kind.Controller(), Beats: kind.Heartbeat, Changed: w.now,
-	}}}
+func (w *world) create(kind flux.Kind, tenant, name, key string, needs ...flux.Ref) *object {
+	o := &object{Object: flux.Object{
+		Ref: flux.Ref{Kind: kind.Kind, Namespace: tenant, Name: name}, Needs: needs, Controller: kind.Controller(), Beats: kind.Heartbeat, Changed: w.now,
+	}}
 	o.setKey(w.births.key(o, key))
 	w.objects = append(w.objects, o)
 	return o
@@ -61,12 +61,12 @@ func (w *world) create(kind flux.Kind, tenant, name, key string, needs ...snapsh
 // addRelease gives a tenant a release, with its chart and, at first, a repository.
 func (w *world) addRelease(tenant, key string) {
 	w.serial++
-	name, repository := fmt.Sprint("r", w.serial), snapshot.Ref{Kind: flux.HelmRepository.Kind, Namespace: tenant, Name: "charts"}
+	name, repository := fmt.Sprint("r", w.serial), flux.Ref{Kind: flux.HelmRepository.Kind, Namespace: tenant, Name: "charts"}
 	if w.object(repository) == nil {
 		w.create(flux.HelmRepository, tenant, repository.Name, "")
 	}
 	chart := w.create(flux.HelmChart, tenant, name, "", repository)
-	w.create(flux.HelmRelease, tenant, name, key).Reads = []snapshot.Ref{repository, chart.Ref()}
+	w.create(flux.HelmRelease, tenant, name, key).Reads = []flux.Ref{repository, chart.Ref}
 }
 
 // holder returns the Deployment whose living process has an object in flight, or nil.
@@ -79,33 +79,49 @@ func (w *world) holder(o *object) *deployment {
 	return nil
 }
 
-// work has an object's controller take it over, or finish with it.
+// work has an object's controller take it over, or finish with it. A long action writes nothing until it ends.
 func (w *world) work(o *object) {
 	for _, d := range w.deployments {
-		if !d.works() || !d.serves(o) {
+		if !d.works() || !d.serves(o) || o.worker == d.pod.uid && (!o.InFlight || w.now.Before(o.finish)) {
 			continue
 		}
-		switch {
-		case o.worker != d.pod.uid, o.InFlight && !w.now.Before(o.finish):
-			o.InFlight, o.worker = false, d.pod.uid
-			if o.Controller == flux.SourceController {
-				o.ArtifactHost = d.name()
-			}
-		case o.InFlight && w.now.Sub(o.Heartbeat) > 5*time.Minute: // one action follows another
-		default:
-			return
+		if o.worker == d.pod.uid {
+			d.pod.seconds[o.Ref] += o.finish.Sub(o.Heartbeat).Seconds()
 		}
-		o.Ready, o.Observed, o.Heartbeat = true, true, w.now
+		o.worker = d.pod.uid
+		o.InFlight = false
+		o.Stake = flux.Nothing
+		o.Observed = true
+		o.Heartbeat = w.now
+		o.Waiting = ""
+		if o.Ready = !o.faulty && (d.pod.fault != breaking || o.Controller != flux.HelmController); !o.Ready {
+			o.Waiting = "Failed"
+		}
+		if o.Controller == flux.SourceController {
+			o.Artifact = "http://" + d.name() + "/" + o.Name
+		}
 		o.version++
 	}
 }
 
+// takeOff starts work on an object. Nothing is at stake in the retry of one that has failed.
 func (w *world) takeOff(o *object, span time.Duration) {
 	for _, d := range w.servers(o) {
-		if d.works() {
-			o.InFlight, o.worker, o.finish, o.Heartbeat = true, d.pod.uid, w.now.Add(span), w.now
-			o.version++
+		if !d.works() || o.InFlight {
+			continue
 		}
+		o.InFlight = true
+		o.worker = d.pod.uid
+		o.finish = w.now.Add(span)
+		o.Heartbeat = w.now
+		switch {
+		case o.Waiting != "":
+		case o.Kind == flux.HelmRelease.Kind:
+			o.Stake = flux.HelmAction
+		default:
+			o.Stake = flux.Reconcile
+		}
+		o.version++
 	}
 }
 
@@ -139,7 +155,7 @@ func (b *births) key(o *object, given string) string {
 }
 
 func (b *births) born(o *object) string {
-	subject, known, born := o.Ref(), b.variable("known"), ""
+	subject, known, born := o.Ref, b.variable("known"), ""
 	if len(o.Needs) > 0 {
 		subject = o.Needs[0]
 	}
@@ -150,6 +166,9 @@ func (b *births) born(o *object) string {
 		if names := b.variable(match[1]); strings.Contains(names, " "+subject.String()+" ") || strings.Contains(names, " "+o.Namespace+" ") {
 			born = match[2]
 		}
+	}
+	if detour := regexp.MustCompile(`"` + born + `": "(.*?)"`).FindStringSubmatch(b.variable("born")); detour != nil && o.Controller == flux.HelmController {
+		return detour[1]
 	}
 	return born
 }

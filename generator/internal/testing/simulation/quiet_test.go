@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -69,14 +70,14 @@ func (h *history) expectPlaced(broken rule) {
 			continue
 		}
 		if servers := h.servers(o); len(servers) != 1 {
-			h.fail(oneController, "%s has %d controllers", o.Ref(), len(servers))
+			h.fail(oneController, "%s has %d controllers", o.Ref, len(servers))
 		}
 		if len(o.Needs) > 0 && h.object(o.Needs[0]).key() != o.key() {
-			h.fail(oneController, "%s is apart from its repository", o.Ref())
+			h.fail(oneController, "%s is apart from its repository", o.Ref)
 		}
 		placed := h.revision.all || o.Kind == flux.HelmRelease.Kind && o.key() != ""
 		if key := h.stored.Tenants[o.Namespace]; placed && (o.key() != key || !h.wanted[o.Controller+"-"+key]) {
-			h.fail(broken, "%s is on %q, and its tenant on %q", o.Ref(), o.key(), key)
+			h.fail(broken, "%s is on %q, and its tenant on %q", o.Ref, o.key(), key)
 		}
 	}
 	watchers := slices.DeleteFunc(slices.Clone(h.deployments), func(d *deployment) bool {
@@ -84,5 +85,35 @@ func (h *history) expectPlaced(broken rule) {
 	})
 	if h.revision.intake && len(watchers) != 1 {
 		h.fail(broken, "%d shards watch the intake key", len(watchers))
+	}
+}
+
+// keepBusy changes the policy of a sound fleet on which installs never stop, and a tenant has
+// broken a release. No run may fail. Where the releases can leave a shard, each gets its change.
+func (h *history) keepBusy() {
+	releases := slices.DeleteFunc(slices.Clone(h.objects), func(o *object) bool { return o.Kind != flux.HelmRelease.Kind })
+	if h.refused != "" || len(h.broken) > 0 || len(releases) == 0 || !h.chance(3) {
+		return
+	}
+	releases[0].faulty = true
+	h.revision.setting++
+	h.trace("busy: %+v", h.revision)
+	const runs = 4
+	for range runs {
+		// Each is idle only for a moment in each run, and never while a restart waits for its shard.
+		for _, o := range releases[1:] {
+			h.takeOff(o, 70*time.Second)
+		}
+		if _, err := h.run(0, 20*time.Minute, true, false); err != nil {
+			h.fail(noFalsePage, "a run ends with: %v", err)
+		}
+		h.pass(5 * time.Minute)
+	}
+	for _, d := range h.deployments {
+		cordoned := len(h.wanted) > len(h.revision.controllers()) || h.revision.all
+		pending := !slices.Contains(argsOf(d.spec), fmt.Sprint("--setting=", h.revision.setting))
+		if d.isShard() && cordoned && pending && !h.revision.intakeShard {
+			h.fail(converges, "%s has not had its change in %d runs", d.name(), runs)
+		}
 	}
 }

@@ -5,13 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -21,10 +22,11 @@ type rule string
 const (
 	oneDown       rule = "1: at most one working shard is taken down"
 	evidence      rule = "2: nothing is deleted or shrunk without evidence"
-	inFlight      rule = "3: nothing in flight is moved or restarted"
+	inFlight      rule = "3: no Helm action is cancelled, and no work moved, while its shard works"
 	shownToWork   rule = "4: work goes only to a shard that has shown that it works"
 	oneController rule = "5: every object has one controller, and shares the keys that it must"
 	isolation     rule = "6: a fault stops nothing that does not depend on it"
+	noFalsePage   rule = "8: waiting, and a tenant's own fault, fail no run"
 	converges     rule = "a quiet cluster converges"
 )
 
@@ -35,6 +37,8 @@ type referee struct {
 	// broken holds the first breach of each rule.
 	broken map[rule]string
 
+	// idleTimeout is the deadline that this history's user has set, if any.
+	idleTimeout time.Duration
 	// wanted names the shards of the current policy.
 	wanted      map[string]bool
 	wantedSpecs []*appsv1.Deployment
@@ -42,7 +46,7 @@ type referee struct {
 	takenDown map[string]bool
 	// shown holds the pods that have answered, or were too busy to, in this run. moved holds this run's moves.
 	shown map[types.UID]bool
-	moved map[snapshot.Ref]bool
+	moved map[flux.Ref]bool
 }
 
 func (r *referee) fail(broken rule, format string, args ...any) {
@@ -69,7 +73,7 @@ func (r *referee) writing(want manifest.Manifest) {
 	for _, o := range r.objects {
 		// The intake key has no shard for the moment in which it changes hands.
 		if d.serves(o) && !next.Matches(o.Namespace, o.Labels) && o.key() != intakeKey {
-			r.fail(oneController, "%s lets go of %s", d.name(), o.Ref())
+			r.fail(oneController, "%s lets go of %s", d.name(), o.Ref)
 		}
 	}
 }
@@ -85,10 +89,10 @@ func (r *referee) restarting(d *deployment) {
 	r.takenDown[d.name()] = true
 
 	since := r.stored.Lookup(d.name()).BusySince
-	overdue := !since.IsZero() && r.now.Sub(since) >= idleTimeout
+	overdue := r.idleTimeout > 0 && !since.IsZero() && r.now.Sub(since) >= r.idleTimeout
 	for _, o := range r.objects {
-		if r.holder(o) == d && !overdue {
-			r.fail(inFlight, "%s is restarted with %s in flight", d.name(), o.Ref())
+		if r.holder(o) == d && o.Stake == flux.HelmAction && !overdue {
+			r.fail(inFlight, "%s is restarted with %s in flight", d.name(), o.Ref)
 		}
 	}
 }
@@ -101,34 +105,34 @@ func (r *referee) forgetRecovered() {
 	})
 }
 
-func (r *referee) pinged(d *deployment, ping snapshot.Ping) {
-	if ping.Answer == snapshot.Answered || ping.Answer == snapshot.Excused {
+func (r *referee) pinged(d *deployment, ping health.Ping) {
+	if ping.Verdict.Works() {
 		r.shown[d.pod.uid] = true
 	}
 	// One that is Ready, and cannot be asked or has an excuse, is as good as working to anyone outside it.
-	if ping.Answer != snapshot.Missed {
+	if ping.Verdict != health.Silent {
 		delete(r.takenDown, d.name())
 	}
 }
 
 func (r *referee) moving(o *object, key string) {
-	if holder := r.holder(o); holder != nil {
-		r.fail(inFlight, "%s is moved in flight on %s", o.Ref(), holder.name())
+	if holder := r.holder(o); holder != nil && o.Stake != flux.Nothing {
+		r.fail(inFlight, "%s is moved in flight on %s", o.Ref, holder.name())
 	}
-	r.moved[o.Ref()] = true
+	r.moved[o.Ref] = true
 	followsItsRepository := len(o.Needs) > 0 && r.moved[o.Needs[0]] && r.object(o.Needs[0]).key() == key
 	to := r.deployment(strings.TrimSuffix(o.Controller+"-"+key, "-"))
 	if !followsItsRepository && (to == nil || !to.ready() || key != "" && !r.shown[to.pod.uid]) {
-		r.fail(shownToWork, "%s is moved to %q", o.Ref(), key)
+		r.fail(shownToWork, "%s is moved to %q", o.Ref, key)
 	}
 	if len(o.Needs) > 0 && r.object(o.Needs[0]).key() != key {
-		r.fail(oneController, "%s is moved away from its repository", o.Ref())
+		r.fail(oneController, "%s is moved away from its repository", o.Ref)
 	}
 }
 
 func (r *referee) deleting(d *deployment) {
 	if i := slices.IndexFunc(r.objects, d.serves); i >= 0 {
-		r.fail(evidence, "%s is deleted with %s", d.name(), r.objects[i].Ref())
+		r.fail(evidence, "%s is deleted with %s", d.name(), r.objects[i].Ref)
 	}
 	newborn := func(tenant string) bool {
 		o := &object{}
@@ -141,7 +145,7 @@ func (r *referee) deleting(d *deployment) {
 	}
 }
 
-// after holds between any two actions.
+// after holds between any two steps.
 func (r *referee) after() {
 	r.forgetRecovered()
 	for _, o := range r.objects {
@@ -149,7 +153,7 @@ func (r *referee) after() {
 			continue
 		}
 		if servers := slices.DeleteFunc(r.servers(o), func(d *deployment) bool { return d.pod == nil }); len(servers) > 1 {
-			r.fail(oneController, "%s and %s both watch %s", servers[0].name(), servers[1].name(), o.Ref())
+			r.fail(oneController, "%s and %s both watch %s", servers[0].name(), servers[1].name(), o.Ref)
 		}
 	}
 }

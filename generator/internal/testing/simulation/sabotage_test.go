@@ -1,19 +1,19 @@
 package simulation
 
 import (
-	"slices"
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/action"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 )
 
 // sabotage has a run break one rule, by lying to it about what that rule rests on.
 type sabotage rule
 
-func (s sabotage) deployment(w *world, d *deployment) *snapshot.Deployment {
+func (s sabotage) deployment(w *world, d *deployment) *health.Deployment {
 	if truth := w.look(d); rule(s) != oneDown || d.pod == nil {
 		return truth
 	}
@@ -22,37 +22,41 @@ func (s sabotage) deployment(w *world, d *deployment) *snapshot.Deployment {
 	return w.look(&well)
 }
 
-func (s sabotage) ping(ping snapshot.Ping) snapshot.Ping {
+func (s sabotage) ping(ping health.Ping) health.Ping {
 	if rule(s) == oneDown || rule(s) == shownToWork {
-		ping.Answer = snapshot.Answered
+		ping.Verdict = health.Healthy
 	}
 	return ping
 }
 
-func (s sabotage) list(list snapshot.List) snapshot.List {
+func (s sabotage) blindness(err error) error {
 	if rule(s) == evidence {
-		list.Err = nil
+		return nil
 	}
-	for _, o := range list.Objects {
-		o.InFlight = o.InFlight && rule(s) != inFlight
-		if rule(s) == oneController {
-			o.Needs = nil
-		}
+	return err
+}
+
+func (s sabotage) object(o *flux.Object) *flux.Object {
+	switch rule(s) {
+	case inFlight:
+		o.Stake = flux.Nothing
+	case oneController:
+		o.Needs = nil
+	case noFalsePage: // a tenant's fault seems to come and go with the spec
+		o.Ready = o.Ready || o.Heartbeat.Second()%2 == 0
 	}
-	return list
+	return o
 }
 
 // refusal ends the run at the first spec that is refused.
-func (s sabotage) refusal(done action.Action) error {
-	compare, _ := done.(*action.Compare)
-	if rule(s) == isolation && compare != nil && slices.ContainsFunc(compare.Items, func(item *action.Item) bool { return item.Err != nil }) {
-		return errRefused
+func (s sabotage) refusal(end context.CancelCauseFunc) {
+	if rule(s) == isolation {
+		end(errRefused)
 	}
-	return nil
 }
 
 func TestEachRuleIsCaughtWhenItIsBroken(t *testing.T) {
-	for _, target := range []rule{oneDown, evidence, inFlight, shownToWork, oneController, isolation} {
+	for _, target := range []rule{oneDown, evidence, inFlight, shownToWork, oneController, isolation, noFalsePage} {
 		t.Run(string(target), func(t *testing.T) {
 			t.Parallel()
 			caught := ""

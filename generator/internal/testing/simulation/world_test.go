@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
-	"github.com/flux-shardgen/shardgen/generator/internal/snapshot"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -26,6 +26,8 @@ const (
 	crashing      fault = "crashing"
 	unschedulable fault = "unschedulable"
 	silent        fault = "silent"
+	// breaking answers its canary, but fails every release, and serves no artifact.
+	breaking fault = "breaking"
 )
 
 // world is the truth, of which a run sees what it asks for.
@@ -37,7 +39,7 @@ type world struct {
 
 	deployments []*deployment
 	// others are the Services, canaries and admission objects.
-	others  map[manifest.ID]*snapshot.Resource
+	others  map[manifest.ID]*health.Resource
 	births  *births
 	objects []*object
 	stored  *state.State
@@ -63,9 +65,9 @@ type deployment struct {
 	// since is when it last gained or lost its ready pod.
 	since time.Time
 	// seen is how it looks to a run, or nil if that has changed.
-	seen *snapshot.Deployment
+	seen *health.Deployment
 	// resource is its metadata, as of the last look.
-	resource *snapshot.Resource
+	resource *health.Resource
 	flux.Watch
 }
 
@@ -75,16 +77,18 @@ type pod struct {
 	// started is zero until its process runs.
 	started time.Time
 	fault   fault
+	// seconds is the worker time that it has spent on each object.
+	seconds map[flux.Ref]float64
 }
 
 func (d *deployment) name() string  { return d.spec.Name }
 func (d *deployment) isShard() bool { return d.spec.Labels != nil }
 
 func (d *deployment) ready() bool {
-	return d.pod != nil && !d.pod.started.IsZero() && (d.pod.fault == none || d.pod.fault == silent)
+	return d.pod != nil && !d.pod.started.IsZero() && (d.pod.fault == none || d.pod.fault == silent || d.pod.fault == breaking)
 }
 
-func (d *deployment) works() bool { return d.ready() && d.pod.fault == none }
+func (d *deployment) works() bool { return d.ready() && d.pod.fault != silent }
 
 func (d *deployment) serves(o *object) bool {
 	return d.controller == o.Controller && d.Matches(o.Namespace, o.Labels)
@@ -125,7 +129,7 @@ func (w *world) replacePod(d *deployment) {
 		d.since = w.now
 	}
 	w.serial++
-	d.pod, d.seen = &pod{uid: types.UID(fmt.Sprint(w.serial)), created: w.now}, nil
+	d.pod, d.seen = &pod{uid: types.UID(fmt.Sprint(w.serial)), created: w.now, seconds: map[flux.Ref]float64{}}, nil
 	if d.stopped {
 		d.pod = nil
 	}
@@ -166,7 +170,7 @@ func (w *world) start(d *deployment) {
 }
 
 // look returns a Deployment as the API server would show it.
-func (w *world) look(d *deployment) *snapshot.Deployment {
+func (w *world) look(d *deployment) *health.Deployment {
 	if d.seen != nil {
 		return d.seen
 	}
@@ -186,9 +190,9 @@ func (w *world) look(d *deployment) *snapshot.Deployment {
 		live.Status.ReadyReplicas, available.Status = 1, corev1.ConditionTrue
 	}
 	live.Status.Conditions = []appsv1.DeploymentCondition{available}
-	d.seen, d.resource = snapshot.NewDeployment(&live), &snapshot.Resource{}
+	d.seen, d.resource = health.NewDeployment(&live), &health.Resource{}
 	d.resource.TypeMeta, d.resource.ObjectMeta = live.TypeMeta, live.ObjectMeta
-	d.seen.Pod = snapshot.Diagnose(&live, pods, w.now)
+	d.seen.Pod = health.Diagnose(&live, pods, w.now)
 	return d.seen
 }
 

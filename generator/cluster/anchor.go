@@ -1,0 +1,87 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/run"
+)
+
+// The anchor is a ClusterRole with no rules, which is delivered together with the parents' patch.
+// It owns all that a run creates, so the shards live exactly as long as the parents ignore their keys.
+
+func anchorName(policy string) string { return "shardgen-" + policy + "-anchor" }
+
+// findAnchor returns a reference to a policy's anchor, or nil if it has none that this run may see.
+func (c *Client) findAnchor(ctx context.Context, policy string) (*metav1.OwnerReference, error) {
+	anchor, err := find[rbacv1.ClusterRole](ctx, c, "ClusterRole", "", anchorName(policy))
+	if errors.Is(err, run.ErrNoRight) {
+		return nil, nil
+	}
+	if anchor == nil {
+		return nil, err
+	}
+	return &metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: anchor.Name, UID: anchor.UID}, nil
+}
+
+// withAnchor returns an object's owners, with the given anchor in place of any that the policy had.
+func withAnchor(owners []metav1.OwnerReference, policy string, anchor *metav1.OwnerReference) []metav1.OwnerReference {
+	owners = slices.DeleteFunc(append([]metav1.OwnerReference{}, owners...), func(o metav1.OwnerReference) bool { return o.Name == anchorName(policy) })
+	if anchor != nil {
+		owners = append(owners, *anchor)
+	}
+	return owners
+}
+
+// Tie makes the anchor the owner of what lacks it: objects from before there was one,
+// and the Leases by which the shards and the patched parents elect their leaders.
+func (l *Live) Tie(ctx context.Context) error {
+	anchor := l.lease.anchor
+	if anchor == nil {
+		return nil
+	}
+	var objects []manifest.Manifest
+	for id, resource := range l.fleet.Resources {
+		if l.fleet.Owned(id) != nil {
+			objects = append(objects, resource)
+		}
+	}
+	var errs []error
+	for _, name := range l.electionLeases() {
+		lease, _, err := l.client.Find(ctx, manifest.ID{GroupKind: leaseKind.GroupKind(), Namespace: l.fleet.Namespace, Name: name})
+		if errs = append(errs, err); lease != nil {
+			objects = append(objects, lease)
+		}
+	}
+	for _, o := range objects {
+		if !slices.Contains(o.GetOwnerReferences(), *anchor) {
+			patch := metadataPatch{UID: o.GetUID(), OwnerReferences: withAnchor(o.GetOwnerReferences(), l.fleet.Policy, anchor)}
+			_, err := l.client.patchMetadata(ctx, o, owner.Manager, patch)
+			errs = append(errs, client.IgnoreNotFound(err))
+		}
+	}
+	return cmp.Or(errs...)
+}
+
+func (l *Live) electionLeases() (names []string) {
+	for _, shard := range l.fleet.Shards() {
+		for _, c := range shard.Controllers {
+			names = append(names, flux.ElectionLease(c.Name, c.Container))
+			if parent := l.fleet.Parent(c.Name, companion.KeyLabel(shard.Deployment), ""); parent != nil {
+				names = append(names, flux.ElectionLease(c.Name, parent.Container))
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}

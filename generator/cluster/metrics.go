@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
+)
+
+// Sample is one series of a controller's metrics.
+type Sample struct {
+	Name   string
+	Labels map[string]string
+	Value  float64
+}
+
+// Scrape reads the named series from a controller's pod.
+func (c *Client) Scrape(ctx context.Context, controller *health.Controller, names ...string) (samples []Sample, err error) {
+	const defaultPort = 8080
+	pod := controller.Deployment.Pod.Current
+	if pod == nil || pod.Status.PodIP == "" {
+		return nil, fmt.Errorf("%s has no running pod", controller.ID())
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	port := cmp.Or(flux.AddressOf(controller.Container, flux.MetricsFlag, pod.Namespace).Port, defaultPort)
+	body, err := c.open(ctx, target{"pods", pod.Namespace, pod.Name, pod.Status.PodIP, port}, "/metrics")
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+
+	// Histograms are most of a scrape, and the parser would hold them all.
+	var wanted bytes.Buffer
+	lines := bufio.NewScanner(body)
+	for lines.Scan() {
+		line := lines.Bytes()
+		if end := bytes.IndexAny(line, "{ "); end > 0 && slices.Contains(names, string(line[:end])) {
+			wanted.Write(line)
+			wanted.WriteByte('\n')
+		}
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(&wanted)
+	for name, family := range families {
+		for _, metric := range family.GetMetric() {
+			sample := Sample{Name: name, Labels: map[string]string{}, Value: metric.GetUntyped().GetValue()}
+			for _, label := range metric.GetLabel() {
+				sample.Labels[label.GetName()] = label.GetValue()
+			}
+			samples = append(samples, sample)
+		}
+	}
+	return samples, cmp.Or(lines.Err(), err)
+}
+
+func (r *reader) WorkerTime(ctx context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64 {
+	all := map[string]map[flux.Ref]float64{}
+	var noting sync.Mutex
+	together(len(controllers), func(i int) {
+		samples, err := r.client.Scrape(ctx, controllers[i], "gotk_reconcile_duration_seconds_sum")
+		if err != nil { // nothing depends on reaching it
+			return
+		}
+		seconds := map[flux.Ref]float64{}
+		for _, s := range samples {
+			seconds[flux.Ref{Kind: s.Labels["kind"], Namespace: s.Labels["namespace"], Name: s.Labels["name"]}] += s.Value
+		}
+		noting.Lock()
+		defer noting.Unlock()
+		all[controllers[i].Deployment.Name] = seconds
+	})
+	return all
+}
+
+// activity is what a controller's own counters say of its canary's queue.
+type activity struct {
+	// reconciles counts those that ended with no error, and answers the requests that the API server granted.
+	reconciles, answers float64
+	queued              float64
+}
+
+// readActivity gives nil for a controller that cannot be reached.
+func (c *Client) readActivity(ctx context.Context, controllers []*health.Controller) map[*health.Controller]*activity {
+	const reconciles, depth, requests = "controller_runtime_reconcile_total", "workqueue_depth", "rest_client_requests_total"
+	found := make([]*activity, len(controllers))
+	together(len(controllers), func(i int) {
+		// A process that is stopped accepts the connection, and must not delay its own healing.
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		samples, err := c.Scrape(ctx, controllers[i], reconciles, depth, requests)
+		if err != nil {
+			return
+		}
+		queue := strings.ToLower(flux.Get(controllers[i].Name).Kinds[0].Kind)
+		found[i] = &activity{}
+		for _, s := range samples {
+			switch {
+			case s.Name == reconciles && s.Labels["controller"] == queue && s.Labels["result"] != "error":
+				found[i].reconciles += s.Value
+			case s.Name == depth && s.Labels["name"] == queue:
+				found[i].queued += s.Value
+			case s.Name == requests && strings.HasPrefix(s.Labels["code"], "2"):
+				found[i].answers += s.Value
+			}
+		}
+	})
+	all := map[*health.Controller]*activity{}
+	for i, controller := range controllers {
+		all[controller] = found[i]
+	}
+	return all
+}

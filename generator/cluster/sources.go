@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/kustomize"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/kustomize/api/resource"
+
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+)
+
+// SourceArtifact returns the current artifact of a Flux source.
+func (c *Client) SourceArtifact(ctx context.Context, kind, namespace, name string) (bundle.Artifact, error) {
+	live, err := c.mustGet(ctx, schema.GroupKind{Group: "source.toolkit.fluxcd.io", Kind: kind}, namespace, name)
+	if err != nil {
+		return bundle.Artifact{}, err
+	}
+	source, err := manifest.FromObject[struct {
+		Status struct {
+			Artifact *fluxmeta.Artifact `json:"artifact"`
+		} `json:"status"`
+	}](live)
+	if err != nil {
+		return bundle.Artifact{}, err
+	}
+	artifact := source.Status.Artifact
+	if artifact == nil {
+		return bundle.Artifact{}, fmt.Errorf(`%s has no artifact yet; see "flux get sources all -n %s"`, manifest.Subject(live), namespace)
+	}
+	return bundle.Artifact{Name: manifest.Subject(live), URL: artifact.URL, Digest: artifact.Digest}, nil
+}
+
+// KustomizationArtifact follows a Flux Kustomization to its source, path and patches.
+func (c *Client) KustomizationArtifact(ctx context.Context, namespace, name string) (bundle.Artifact, error) {
+	live, err := c.mustGet(ctx, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind).GroupKind(), namespace, name)
+	if err != nil {
+		return bundle.Artifact{}, err
+	}
+	ks, err := manifest.FromObject[kustomizev1.Kustomization](live)
+	if err != nil {
+		return bundle.Artifact{}, err
+	}
+	ref := ks.Spec.SourceRef
+	artifact, err := c.SourceArtifact(ctx, ref.Kind, cmp.Or(ref.Namespace, namespace), ref.Name)
+	artifact.Path = ks.Spec.Path
+	artifact.Kustomization = ks
+	if ks.Spec.PostBuild != nil {
+		artifact.PostBuild = func(object *resource.Resource) error {
+			// Variables may live in Secrets, which are read only for Flux's own objects that use one.
+			text := object.MustYaml()
+			mentions := func(word string) bool { return strings.Contains(text, word) }
+			mayRunFlux := mentions("RUNTIME_NAMESPACE") || slices.ContainsFunc(flux.Names(), mentions)
+			if !mentions("${") || object.GetKind() == "Deployment" && !mayRunFlux {
+				return nil
+			}
+			if _, err := kustomize.SubstituteVariables(ctx, c.kube, *live, object); err != nil {
+				return fmt.Errorf("%s: postBuild of %s/%s: %w", manifest.Subject(live), object.GetKind(), object.GetName(), err)
+			}
+			return nil
+		}
+	}
+	return artifact, err
+}
+
+func (c *Client) mustGet(ctx context.Context, kind schema.GroupKind, namespace, name string) (*manifest.Object, error) {
+	live, _, err := c.Find(ctx, manifest.ID{GroupKind: kind, Namespace: namespace, Name: name})
+	if live == nil && err == nil {
+		return nil, fmt.Errorf("%s/%s/%s does not exist; check --bundle", kind.Kind, namespace, name)
+	}
+	return live, err
+}

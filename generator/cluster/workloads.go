@@ -1,0 +1,72 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+)
+
+// Deployment is a live one, and the JSON that it was read from, which may hold newer fields.
+type Deployment struct {
+	appsv1.Deployment
+	JSON []byte
+}
+
+// UnmarshalJSON keeps the text.
+func (d *Deployment) UnmarshalJSON(text []byte) error {
+	d.JSON = bytes.Clone(text)
+	err := json.Unmarshal(text, &d.Deployment)
+	d.SetGroupVersionKind(manifest.DeploymentKind)
+	return err
+}
+
+// Object returns the whole of it.
+func (d *Deployment) Object() (*manifest.Object, error) {
+	var u untyped
+	err := u.UnmarshalJSON(d.JSON)
+	u.SetGroupVersionKind(manifest.DeploymentKind)
+	return &u.Object, err
+}
+
+// EachDeployment visits those of one namespace or, for "", of all.
+func (c *Client) EachDeployment(ctx context.Context, namespace string, visit func(*Deployment)) error {
+	return each(ctx, c, listing{resource: appsv1.SchemeGroupVersion.WithResource("deployments"), namespace: namespace}, visit)
+}
+
+// EachPod visits those of a namespace that match a label selector.
+func (c *Client) EachPod(ctx context.Context, namespace, selector string, visit func(*corev1.Pod)) error {
+	return each(ctx, c, listing{resource: corev1.SchemeGroupVersion.WithResource("pods"), namespace: namespace, selector: selector}, visit)
+}
+
+// Pod returns a pod, or nil.
+func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	return find[corev1.Pod](ctx, c, "Pod", namespace, name)
+}
+
+// CronJob returns a CronJob, or nil.
+func (c *Client) CronJob(ctx context.Context, namespace, name string) (*batchv1.CronJob, error) {
+	return find[batchv1.CronJob](ctx, c, "CronJob", namespace, name)
+}
+
+// Job returns a Job, or nil.
+func (c *Client) Job(ctx context.Context, namespace, name string) (*batchv1.Job, error) {
+	return find[batchv1.Job](ctx, c, "Job", namespace, name)
+}
+
+func find[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, c *Client, kind, namespace, name string) (*T, error) {
+	object := new(T)
+	if found, err := c.get(ctx, kind, namespace, name, P(object)); !found {
+		return nil, err
+	}
+	return object, nil
+}

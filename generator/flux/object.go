@@ -1,0 +1,99 @@
+package flux
+
+import (
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Object is the little that shardgen keeps of a Flux object.
+type Object struct {
+	Ref
+	// Controller is the name of the controller for its kind.
+	Controller      string
+	ResourceVersion string
+	Labels          map[string]string
+	Writers         []Writer
+	// Unreadable says what is wrong with it, if not all of it could be read.
+	Unreadable string
+
+	// Changed is when its spec was last written, or its deletion began.
+	Changed time.Time
+	// Observed is true once a controller has seen that change.
+	Observed bool
+	// Heartbeat is when its controller last wrote its status, if ever.
+	Heartbeat time.Time
+	// Beats is true of the kinds that write their status on every reconcile, idle ones too.
+	Beats    bool
+	Interval time.Duration
+	// Timeout is the longest that one step of a reconcile may take. 0 stands for DefaultTimeout.
+	Timeout time.Duration
+
+	Ready bool
+	// Waiting is the reason why it is Stalled or not Ready, if it is.
+	Waiting string
+	// InFlight is true while a reconcile holds a worker.
+	InFlight  bool
+	Deleting  bool
+	Stake     Stake
+	Suspended bool
+	// Static objects have no controller, as with an OCI HelmRepository.
+	Static bool
+	// Artifact is the URL of its artifact, if it has one.
+	Artifact string
+
+	// Needs are the objects that must have its key. Reads are sources that need not.
+	Needs, Reads []Ref
+	DependsOn    []Ref
+}
+
+// DefaultTimeout is that of a HelmRelease that sets none.
+const DefaultTimeout = 5 * time.Minute
+
+// Stake is what would be lost if an object were taken from its controller now.
+type Stake int
+
+// The stakes, from the lowest.
+const (
+	// Nothing is at stake in an idle object, in work that has failed and is
+	// being tried again, or in a wait for health checks.
+	Nothing Stake = iota
+	// Reconcile is work that a restart only repeats, and that two controllers would do at once after a move.
+	Reconcile
+	// HelmAction is work that a restart cancels. An install is then redone as an upgrade, without its hooks.
+	HelmAction
+)
+
+// Writer is a field manager that wrote one of an object's labels.
+type Writer struct{ Label, Manager string }
+
+// Ref identifies a Flux object.
+type Ref struct{ Kind, Namespace, Name string }
+
+func (r Ref) String() string { return r.Kind + "/" + r.Namespace + "/" + r.Name }
+
+// AppliedBy returns the Kustomization and the HelmRelease that an object's labels say applied it.
+func AppliedBy(objectLabels map[string]string) (refs []Ref) {
+	for _, kind := range []Kind{Kustomization, HelmRelease} {
+		if name := objectLabels[kind.Group+"/name"]; name != "" {
+			refs = append(refs, Ref{kind.Kind, objectLabels[kind.Group+"/namespace"], name})
+		}
+	}
+	return refs
+}
+
+// LabelsWithKey returns a copy of the object's labels that has a key or, for "", none.
+func (o *Object) LabelsWithKey(label, key string) labels.Set {
+	set := labels.Merge(o.Labels, labels.Set{label: key})
+	if key == "" {
+		delete(set, label)
+	}
+	return set
+}
+
+// ArtifactHost returns the first label of its artifact's host, which names the Service that has it.
+func (o *Object) ArtifactHost() string {
+	name, _, _ := strings.Cut(ParseAddress(o.Artifact).Host, ".")
+	return name
+}

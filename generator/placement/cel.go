@@ -1,0 +1,206 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+)
+
+const (
+	// maxList keeps an expression within CEL's 100,000 characters, and maxTable the policy well within etcd's limit.
+	maxList  = 60_000
+	maxTable = 600_000
+)
+
+// quote makes any text a CEL string, whose escapes are Go's.
+func quote(text string) string { return strconv.QuoteToASCII(text) }
+
+func list(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = quote(text)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+func (b birthTable) conditions(fluxNamespace string) []admissionv1.MatchCondition {
+	conditions := []admissionv1.MatchCondition{
+		{Name: "not-a-move", Expression: `request.options.?fieldManager.orValue("") != ` + quote(owner.PlacementManager)},
+		{Name: "not-flux-itself", Expression: "request.namespace != " + quote(fluxNamespace)},
+	}
+	var patterns []string
+	for _, glob := range b.spec.Namespaces {
+		patterns = append(patterns, globPattern(glob))
+	}
+	if len(patterns) > 0 {
+		chosen := "request.namespace.matches(" + quote("^("+strings.Join(patterns, "|")+")$") + ")"
+		conditions = append(conditions, admissionv1.MatchCondition{Name: "chosen", Expression: chosen})
+	}
+	return conditions
+}
+
+// nameCharacters are all that a namespace's name can hold.
+const nameCharacters = "-0123456789abcdefghijklmnopqrstuvwxyz"
+
+// globPattern returns a regular expression for the namespaces that a valid glob
+// matches. Each part becomes the characters that path.Match accepts for it, so
+// nothing of the glob's own text reaches the expression.
+func globPattern(glob string) string {
+	var pattern strings.Builder
+	for glob != "" {
+		part := glob[:partLength(glob)]
+		glob = glob[len(part):]
+		accepted := strings.Map(func(r rune) rune {
+			if matched, _ := path.Match(part, string(r)); matched {
+				return r
+			}
+			return -1
+		}, nameCharacters)
+		switch {
+		case part == "*":
+			pattern.WriteString(".*")
+		case len(accepted) == 1:
+			pattern.WriteString(accepted)
+		default: // no name has a slash, which keeps the class from being empty
+			pattern.WriteString("[" + accepted + "/]")
+		}
+	}
+	return pattern.String()
+}
+
+// partLength returns the length of the shortest start of a glob that is a glob itself.
+func partLength(glob string) int {
+	for n := 1; n < len(glob); n++ {
+		if _, err := path.Match(glob[:n], ""); err == nil {
+			return n
+		}
+	}
+	return len(glob)
+}
+
+// variables end in the key that the object should have. They are evaluated only when used.
+func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) {
+	add := func(name, expression string) {
+		variables = append(variables, admissionv1.Variable{Name: name, Expression: expression})
+	}
+	labelOf := func(object, label string) string {
+		return fmt.Sprintf(`string(%s.metadata.?labels[?%s].orValue(""))`, object, quote(label))
+	}
+	// Server-side apply leaves null where it has removed the last label.
+	add("labelled", "has(object.metadata.labels) && object.metadata.labels != null && size(object.metadata.labels) > 0")
+	add("given", "variables.labelled ? "+labelOf("object", b.label)+` : ""`)
+	add("had", labelOf("oldObject", b.label))
+	add("ours", list(b.ours))
+	if label := b.spec.TenantLabel; label == "" {
+		add("tenant", "request.namespace")
+	} else {
+		add("named", labelOf("namespaceObject", label))
+		add("tenant", `variables.named != "" ? variables.named : request.namespace`)
+	}
+	add("subject", subject)
+
+	room := maxTable
+	var choices []string
+	for _, lookup := range []struct {
+		variable string
+		keys     map[string]string
+	}{{"subject", b.exceptions}, {"tenant", b.tenants}} {
+		for key, names := range lists(lookup.keys) {
+			if room -= len(names); room < 0 {
+				dropped += strings.Count(names, " ") - 1
+				continue
+			}
+			name := fmt.Sprintf("in%d", len(choices))
+			add(name, fmt.Sprintf(`%s.contains(" " + variables.%s + " ")`, quote(names), lookup.variable))
+			choices = append(choices, fmt.Sprintf("variables.%s ? [%s] : []", name, quote(key)))
+		}
+	}
+	// A list of the matches, and not a chain of conditions, which could nest too deeply.
+	add("known", "["+strings.Join(append(choices, "["+b.byName()+"]"), ", ")+"].filter(found, size(found) > 0)")
+	add("home", elsewhere+` ? "" : string(variables.known[0][0])`)
+	add("born", b.detoured())
+	add("key", b.key())
+	return variables, dropped
+}
+
+// subject is the object whose key a new one must have: its repository, or else itself.
+var subject = fmt.Sprintf(`request.kind.kind == %q ? string(object.spec.sourceRef.kind) + "/" + request.namespace + "/" + string(object.spec.sourceRef.name) :
+request.kind.kind == %q ? %q + "/" + request.namespace + "/" + string(object.spec.imageRepositoryRef.name) :
+request.kind.kind + "/" + request.namespace + "/" + request.?name.orValue("")`,
+	flux.HelmChart.Kind, flux.ImagePolicy.Kind, flux.ImageRepository.Kind)
+
+// elsewhere is true of an ImagePolicy whose repository is in another namespace, whose tenant cannot be told here.
+var elsewhere = fmt.Sprintf(`request.kind.kind == %q && object.spec.imageRepositoryRef.?namespace.orValue(request.namespace) != request.namespace`,
+	flux.ImagePolicy.Kind)
+
+// lists yields each key with the names that have it, between spaces, which no name holds.
+func lists(keys map[string]string) func(yield func(key, names string) bool) {
+	byKey := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		byKey[keys[name]] = append(byKey[keys[name]], name)
+	}
+	return func(yield func(key, names string) bool) {
+		for _, key := range slices.Sorted(maps.Keys(byKey)) {
+			var text strings.Builder
+			for i, name := range byKey[key] {
+				text.WriteString(" " + name)
+				if text.Len() < maxList && i < len(byKey[key])-1 {
+					continue
+				}
+				if !yield(key, text.String()+" ") {
+					return
+				}
+				text.Reset()
+			}
+		}
+	}
+}
+
+// byName spreads unknown tenants over the open keys, each always to the same one.
+func (b birthTable) byName() string {
+	if len(b.open) == 0 {
+		return `""`
+	}
+	return fmt.Sprintf(`%s[variables.tenant.split("").map(c, %s.indexOf(c) + 1).sum() %% %d]`, list(b.open), quote(nameCharacters), len(b.open))
+}
+
+// detoured leads a new release away from a cordoned key, unless its tenant is pinned.
+func (b birthTable) detoured() string {
+	var detours []string
+	for _, key := range slices.Sorted(maps.Keys(b.detours)) {
+		detours = append(detours, quote(key)+": "+quote(b.detours[key]))
+	}
+	if len(detours) == 0 {
+		return "variables.home"
+	}
+	return fmt.Sprintf(`request.kind.kind == %q && !(variables.tenant in %s) ? {%s}[?variables.home].orValue(variables.home) : variables.home`,
+		flux.HelmRelease.Kind, list(slices.Sorted(maps.Keys(b.spec.Pins))), strings.Join(detours, ", "))
+}
+
+// key leaves alone a key that is someone else's and, unless all objects are placed, an object with none.
+func (b birthTable) key() string {
+	placed := "variables.given in variables.ours"
+	smuggled := "variables.given"
+	if b.spec.PlacesAll() {
+		placed += ` || variables.given == ""`
+		smuggled = `(variables.had == "" && variables.given in variables.ours ? "" : variables.given)`
+	}
+	return fmt.Sprintf(`oldObject != null ? (variables.had in variables.ours ? variables.had : %s) :
+(%s) && variables.born != "" ? variables.born : variables.given`, smuggled, placed)
+}
+
+func (b birthTable) mutation() string {
+	at := `"/metadata/labels/" + jsonpatch.escapeKey(` + quote(b.label) + ")"
+	return fmt.Sprintf(`variables.key == variables.given ? [] :
+variables.key == "" ? [JSONPatch{op: "remove", path: %s}] :
+variables.labelled ? [JSONPatch{op: "add", path: %[1]s, value: variables.key}] :
+[JSONPatch{op: "add", path: "/metadata/labels", value: {%s: variables.key}}]`, at, quote(b.label))
+}

@@ -1,0 +1,158 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+)
+
+// item is one object, and what this run does with it.
+type item struct {
+	*flux.Object
+	kind flux.Kind
+	// tenant is "" for an object that is not placed.
+	tenant string
+	// key is the one that it has now, and from the one that it had. "" is the parent's.
+	key, from string
+	// foreign is true if its key is not one of ours.
+	foreign bool
+	// applier is the declarative manager that would put its label back, if any.
+	applier string
+	// fixed says why it never moves, if it does not.
+	fixed    string
+	delivers bool
+	group    *group
+	// partners are the sources that it reads, or the consumers that read it, where the parent cannot fetch from a shard.
+	partners []*item
+
+	to, reason string
+	progress   progress
+	// obstacle says why it is not on its key yet, and err why the API server refused.
+	obstacle string
+	err      error
+	tries    int
+	// attempted is true if it was queued once, so that if it is left, that is not by the plan.
+	attempted bool
+	// wasReady and formerHost are from when it moved. They tell what its new controller's takeover will look like.
+	wasReady   bool
+	formerHost string
+	// undoes is the object that could not follow it, if it is going back.
+	undoes *item
+	gone   bool
+}
+
+// progress is how far an item's move has come.
+type progress int
+
+const (
+	staying progress = iota
+	queued
+	// blocked cannot move this instant, and may in the next.
+	blocked
+	// unconfirmed has the key, and its new controller has yet to show that it has the object.
+	unconfirmed
+	arrived
+	left
+)
+
+func (it *item) immovable() bool { return it.fixed != "" || it.tenant == "" }
+
+func (it *item) queue(to, reason string) {
+	it.progress = queued
+	it.to = to
+	it.reason = reason
+}
+
+func (it *item) leave(obstacle string) {
+	it.progress = left
+	it.obstacle = obstacle
+}
+
+// forget drops an object that has been deleted.
+func (it *item) forget() {
+	it.gone = true
+	it.progress = staying
+	it.tenant = ""
+	it.from = it.key
+	if len(it.group.items) > 1 {
+		it.group.items = slices.DeleteFunc(it.group.items, func(other *item) bool { return other == it })
+	}
+}
+
+// party is what has to be free to move for an item to set off: with a repository, its whole group.
+func (it *item) party() []*item {
+	if it.kind.Role == flux.Repository {
+		return it.group.items
+	}
+	return []*item{it}
+}
+
+func index(items []*item) map[flux.Ref]*item {
+	byRef := make(map[flux.Ref]*item, len(items))
+	for _, it := range items {
+		byRef[it.Ref] = it
+	}
+	return byRef
+}
+
+func those(items []*item, match func(*item) bool) (found []*item) {
+	for _, it := range items {
+		if match(it) {
+			found = append(found, it)
+		}
+	}
+	return found
+}
+
+// group is objects that must share a key: a repository and its charts, say.
+type group struct {
+	// items has repositories before followers.
+	items []*item
+	// anchor is one of them that cannot move, which the rest then follow.
+	anchor *item
+}
+
+func (g *group) leader() *item { return g.items[0] }
+
+// link joins the items that need each other.
+func link(items []*item, byRef map[flux.Ref]*item) (groups []*group) {
+	for _, it := range items {
+		it.group = &group{items: []*item{it}}
+	}
+	for _, it := range items {
+		for _, ref := range it.Needs {
+			if needed := byRef[ref]; needed != nil && needed.group != it.group {
+				needed.group.absorb(it.group)
+			}
+		}
+	}
+	for _, it := range items {
+		if it.group.leader() == it {
+			groups = append(groups, it.group)
+		}
+	}
+	for _, g := range groups {
+		slices.SortStableFunc(g.items, func(a, b *item) int { return cmp.Compare(a.kind.Role, b.kind.Role) })
+	}
+	return groups
+}
+
+func (g *group) absorb(other *group) {
+	for _, it := range other.items {
+		it.group = g
+	}
+	g.items = append(g.items, other.items...)
+}
+
+// parentReader returns a consumer on the parent that reads one of a group's sources, or nil.
+func (g *group) parentReader(match func(*item) bool) *item {
+	for _, source := range g.items {
+		for _, reader := range source.partners {
+			if source.kind.IsSource() && reader.key == "" && match(reader) {
+				return reader
+			}
+		}
+	}
+	return nil
+}

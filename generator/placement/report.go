@@ -1,0 +1,93 @@
+package placement
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
+)
+
+// report puts the moves in the run's result, as far as they have come.
+func (c *census) report(r *run.Run) {
+	refused := map[string][]*item{}
+	for _, it := range c.items {
+		move := run.Move{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name, Tenant: it.tenant, From: it.from, To: it.to, Reason: it.reason}
+		switch {
+		case it.key != it.from:
+			move.To = it.key
+			r.Result.Moves = append(r.Result.Moves, move)
+		case it.undoes != nil:
+			move.To = it.undoes.to
+			move.Reason = it.undoes.String() + " has to move with it, and could not"
+			r.Result.Left = append(r.Result.Left, move)
+		case it.progress == left && it.obstacle != "":
+			move.Reason = it.obstacle
+			r.Result.Left = append(r.Result.Left, move)
+		}
+		if it.err != nil {
+			refused[it.tenant] = append(refused[it.tenant], it)
+		}
+	}
+	reportRefusals(r.Result, refused)
+	r.State.Placement.Astray = astray(r.Result.Left)
+}
+
+// reportRefusals fails the run only for what the platform team can mend. An object
+// that admission will not let change is still served where it is.
+func reportRefusals(result *run.Result, refused map[string][]*item) {
+	const manyTenants = 10
+	denied := map[string]bool{}
+	for i, tenant := range slices.Sorted(maps.Keys(refused)) {
+		items := refused[tenant]
+		tell := result.Warn
+		if errors.Is(items[0].err, run.ErrPassing) {
+			tell = result.Fault
+		}
+		switch first := items[0]; {
+		case errors.Is(first.err, run.ErrNoRight):
+			if !denied[first.Kind] {
+				result.Fault("%w", run.WithRemedy(first.err, "placement"))
+			}
+			denied[first.Kind] = true
+		case i >= manyTenants:
+			tell("the objects of more tenants cannot be moved; -o json lists them all")
+		case errors.Is(first.err, errUndone):
+			tell("%d objects of %s stay where they are, since %v; exempt shardgen in that webhook or policy", len(items), tenant, first.err)
+		default:
+			tell("%d objects of %s stay where they are: %v", len(items), tenant, first.err)
+		}
+	}
+}
+
+// astray sums up, for status, the first of the tenants that have objects left.
+func astray(left []run.Move) (all []state.Astray) {
+	const enough = 100
+	byTenant := map[string]int{}
+	for _, move := range left {
+		if _, known := byTenant[move.Tenant]; !known && len(all) < enough {
+			byTenant[move.Tenant] = len(all)
+			all = append(all, state.Astray{Tenant: move.Tenant, Key: move.To, Reason: move.Subject() + ": " + move.Reason})
+		}
+		if i, known := byTenant[move.Tenant]; known {
+			all[i].Objects++
+		}
+	}
+	return all
+}
+
+// loads counts what each key carries now.
+func (c *census) loads(k *keys) []run.Load {
+	tally := run.Tally{}
+	for _, key := range k.plan.Keys {
+		tally.Expect(key)
+	}
+	for _, it := range c.items {
+		if !it.foreign && !it.gone && it.key != "" {
+			tally.Add(k.servingKey(it), cmp.Or(it.tenant, it.Namespace))
+		}
+	}
+	return tally.Loads()
+}

@@ -1,0 +1,134 @@
+package placement
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/state"
+)
+
+const (
+	// idleRate is what an object weighs beside its measured work, in milliseconds a
+	// minute: a few idle reconciles. It keeps noise from moving anyone, and stands in
+	// where nothing was measured.
+	idleRate = 100
+	// memory is the time over which a tenant's rate is smoothed.
+	memory = 30 * time.Minute
+	// lateness is how far past its interval an object must be to count as waiting for a worker.
+	lateness = time.Minute
+)
+
+// workload is what the shards are doing right now.
+type workload struct {
+	perObject int
+	// saturated holds the keys whose workers are all taken.
+	saturated map[string]bool
+	// busy holds the tenants that have work in flight, and waiting those with an object that is overdue.
+	busy, waiting map[string]bool
+}
+
+// measure also brings the tenants' rates up to date.
+func measure(ctx context.Context, k *keys, c *census) workload {
+	if !k.spec.WeighsWork() {
+		k.State.Work = state.Work{}
+		return workload{perObject: 1}
+	}
+	var controllers []*health.Controller
+	for _, shard := range k.destinations() {
+		if controller := k.Fleet.Shard(shard); controller != nil && controller.Deployment.Pod.Up() {
+			controllers = append(controllers, controller)
+		}
+	}
+	seconds := k.WorkerTime(ctx, controllers)
+	if len(seconds) < len(controllers) {
+		k.Result.Note("the metrics of some shards cannot be reached from here, so their tenants keep the weight that they had, or count by their objects")
+	}
+	k.State.Work = updateRates(k.State.Work, controllers, seconds, c.items, k.Now())
+	return workloadOf(controllers, c.items, k.Now())
+}
+
+func updateRates(last state.Work, controllers []*health.Controller, seconds map[string]map[flux.Ref]float64, items []*item, now time.Time) state.Work {
+	work := state.Work{Rates: map[string]int{}, Readings: map[string]state.Reading{}}
+	byRef := index(items)
+	measured := map[string]float64{}
+	spans := map[string]time.Duration{}
+	for _, c := range controllers {
+		shard := c.Deployment.Name
+		before := last.Readings[shard]
+		if started := state.Stamp(c.Deployment.Pod.Started); !before.Started.Equal(started) {
+			before = state.Reading{Started: started, At: started}
+		}
+		work.Readings[shard] = before
+		span := now.Sub(before.At)
+		if seconds[shard] == nil || span < time.Second {
+			continue
+		}
+		reading := state.Reading{Started: before.Started, At: state.Stamp(now), Millis: map[string]int{}}
+		for ref, total := range seconds[shard] {
+			if it := byRef[ref]; it != nil && it.tenant != "" {
+				reading.Millis[it.tenant] += int(total * 1000)
+			}
+		}
+		for tenant, total := range reading.Millis { // a total falls when an object is deleted
+			measured[tenant] += float64(max(total-before.Millis[tenant], 0)) / span.Minutes()
+		}
+		work.Readings[shard] = reading
+		spans[shard] = span
+	}
+
+	// A tenant's objects may lie on several shards, of which only some were read.
+	longest := map[string]time.Duration{}
+	for _, it := range items {
+		if it.tenant != "" {
+			longest[it.tenant] = max(longest[it.tenant], spans[plan.ShardName(it.Controller, it.key)])
+		}
+	}
+	for tenant, span := range longest {
+		if rate := smooth(last.Rates[tenant], measured[tenant], span); rate > 0 {
+			work.Rates[tenant] = rate
+		}
+	}
+	return work
+}
+
+// smooth moves a rate towards what was measured, the further the longer that took.
+func smooth(rate int, measured float64, span time.Duration) int {
+	share := 1 - math.Exp(-float64(span)/float64(memory))
+	return rate + int(math.Round(share*(measured-float64(rate))))
+}
+
+// workloadOf goes by the objects alone: worker time is counted only once a reconcile has ended.
+func workloadOf(controllers []*health.Controller, items []*item, now time.Time) workload {
+	load := workload{perObject: idleRate, saturated: map[string]bool{}, busy: map[string]bool{}, waiting: map[string]bool{}}
+	active := those(items, func(it *item) bool { return it.InFlight || it.Deleting })
+	for _, c := range controllers {
+		taken := map[string]int{}
+		for _, it := range those(active, func(it *item) bool { return c.Holds(it.Object, now) }) {
+			load.busy[it.tenant] = true
+			taken[it.Kind]++
+			if taken[it.Kind] >= c.Workers() {
+				load.saturated[c.Deployment.Labels[owner.KeyLabel]] = true
+			}
+		}
+	}
+	for _, it := range items {
+		if it.group.anchor == nil && overdue(it.Object, now) {
+			load.waiting[it.group.leader().tenant] = true
+		}
+	}
+	return load
+}
+
+// overdue reports whether an object is waiting for a worker.
+func overdue(o *flux.Object, now time.Time) bool {
+	if o.Suspended || o.InFlight || o.Static {
+		return false
+	}
+	late := o.Beats && o.Waiting == "" && o.Interval > 0 && now.Sub(o.Heartbeat) > o.Interval+lateness
+	return !o.Observed || late
+}

@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
+)
+
+// addDraining keeps each shard that is no longer wanted but may still have
+// objects. It stays on its last good spec, and follows the bundle's image.
+func (p planner) addDraining(ctx context.Context, in Inputs) {
+	for _, last := range p.Unwanted(p.fleet, p.state) {
+		if p.Shard(last.Name) != nil {
+			continue
+		}
+		objects, err := Work(ctx, p.run, last)
+		if err != nil {
+			p.run.Result.Fault("%w", err)
+		} else if len(objects) == 0 && !p.KeepsIntake(p.state, last.Name) {
+			continue
+		}
+		record := p.state.Lookup(last.Name)
+		shard := remembered(cmp.Or(lastGood(record), last), record)
+		shard.Draining = true
+		if parent, found := in.Parents[shard.Controller()]; found {
+			shard.Spec = withImage(shard.Spec, parent.Image)
+		}
+		p.add(shard)
+	}
+}
+
+// Unwanted returns the last good spec of each shard of ours that is not to stay.
+func (p *Plan) Unwanted(fleet *health.Fleet, st *state.State) (specs []*appsv1.Deployment) {
+	for _, name := range shardsIn(st) {
+		live := fleet.Deployment(name)
+		switch good := st.Lookup(name).Good; {
+		case p.Wants(name), fleet.Foreign(fleet.ID(manifest.DeploymentKind, name)):
+		case good != nil:
+			specs = append(specs, good)
+		case live != nil:
+			specs = append(specs, companion.AsRunning(live.Deployment, live.Deployment))
+		}
+	}
+	return specs
+}
+
+// Work returns the objects that a shard watches, by its last good spec or its live one.
+func Work(ctx context.Context, r *run.Run, last *appsv1.Deployment) ([]*flux.Object, error) {
+	uncountable := func(err error) error {
+		return fmt.Errorf("%s is kept, since its objects cannot be counted: %w", manifest.Subject(last), err)
+	}
+	controller, _ := companion.Controller(last)
+	if controller.Name == "" {
+		return nil, uncountable(fmt.Errorf("its label %s names no controller that this shardgen knows", owner.ControllerLabel))
+	}
+	watch := companion.Watch(last)
+	work, err := r.Watched(ctx, controller.Name, watch)
+	if err != nil {
+		return nil, uncountable(err)
+	}
+	live := r.Fleet.Deployment(last.Name)
+	if !r.Fleet.Owns(live) || watch.Equal(companion.Watch(live.Deployment)) {
+		return work, nil
+	}
+	more, err := r.Watched(ctx, controller.Name, companion.Watch(live.Deployment))
+	if err != nil {
+		return nil, uncountable(err)
+	}
+	counted := func(o *flux.Object) bool { return watch.Matches(o.Namespace, o.Labels) }
+	return append(work, slices.DeleteFunc(more, counted)...), nil
+}
+
+// shardsIn names the Deployments in the inventory, in order.
+func shardsIn(st *state.State) (names []string) {
+	for id := range st.Inventory {
+		if id.GroupKind == manifest.DeploymentKind.GroupKind() {
+			names = append(names, id.Name)
+		}
+	}
+	slices.SortFunc(names, manifest.CompareNames)
+	return names
+}
+
+// remembered returns a shard that the policy has no say in, with the settings on its record.
+func remembered(spec *appsv1.Deployment, record state.Shard) Shard {
+	return Shard{Spec: spec, Env: Denylist(spec, record), CanaryPatch: record.CanaryPatch}
+}
+
+// Denylist returns the one that a shard was last built with or, if that is not on record, the default.
+func Denylist(d *appsv1.Deployment, record state.Shard) policy.Env {
+	if record.Good != nil {
+		return policy.Env{Deny: record.Deny}
+	}
+	return policy.Default().Resolve(d.Labels[owner.ControllerLabel], d.Labels[owner.KeyLabel]).Env
+}
+
+func withImage(shard *appsv1.Deployment, image string) *appsv1.Deployment {
+	if _, container := companion.Controller(shard); container == nil || container.Image == image {
+		return shard
+	}
+	shard = shard.DeepCopy()
+	_, container := companion.Controller(shard)
+	container.Image = image
+	return shard
+}

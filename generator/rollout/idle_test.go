@@ -1,0 +1,34 @@
+package rollout
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+)
+
+func TestWhenAShardMayBeRestarted(t *testing.T) {
+	installing := release(working(flux.HelmAction, time.Minute))
+	for name, tt := range map[string]struct {
+		object        *flux.Object
+		waited, limit time.Duration
+		want          idleness
+	}{
+		"nothing is in flight":                {object: release(), want: idle},
+		"an install is":                       {object: installing, want: busy},
+		"it has been for hours":               {object: release(working(flux.HelmAction, 9*time.Hour)), waited: 9 * time.Hour, want: busy},
+		"an earlier pod began it":             {object: release(working(flux.HelmAction, 25*time.Hour)), want: idle},
+		"work that a restart only repeats":    {object: release(working(flux.Reconcile, time.Minute)), want: idle},
+		"work that has failed before":         {object: release(working(flux.Nothing, time.Minute)), want: idle},
+		"the user's deadline has yet to pass": {object: installing, waited: time.Minute, limit: time.Hour, want: busy},
+		"the user's deadline has passed":      {object: installing, waited: time.Hour, limit: time.Hour, want: overdue},
+	} {
+		c := deployment(flux.HelmController, "a").Controllers[0]
+		verdict, actions := judgeIdle(c, []*flux.Object{tt.object}, ago(tt.waited), now, tt.limit)
+		assert.Equal(t, tt.want, verdict, name)
+		assert.Equal(t, tt.want != idle, slices.Contains(actions, tt.object.String()), name)
+	}
+}

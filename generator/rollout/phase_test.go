@@ -1,0 +1,43 @@
+package rollout
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/state"
+)
+
+func TestAShardsWayThroughItsPhases(t *testing.T) {
+	for name, tt := range map[string]struct {
+		events []event
+		want   state.Phase
+	}{
+		"it is created":                     {[]event{created}, state.New},
+		"and passes":                        {[]event{created, passed}, state.Stable},
+		"a new one is deleted by hand":      {[]event{created, lost}, state.New},
+		"it takes a revision":               {[]event{tried, tookRevision}, state.Probation},
+		"and lasts":                         {[]event{tried, tookRevision, outlived}, state.Stable},
+		"or crashes":                        {[]event{tried, tookRevision, failed}, state.Restoring},
+		"its drift is repaired":             {[]event{tried, passed}, state.Stable},
+		"its trial fails":                   {[]event{tried, failed}, state.Restoring},
+		"and it comes back":                 {[]event{tried, failed, passed}, state.Stable},
+		"or the user goes on without it":    {[]event{tried, failed, waived}, state.Stable},
+		"or a new revision comes":           {[]event{tried, failed, tried}, state.Trial},
+		"one that is stable has no restore": {[]event{failed}, state.Stable},
+	} {
+		record := &state.Shard{}
+		for _, e := range tt.events {
+			advance(record, e)
+		}
+		assert.Equal(t, tt.want, record.Phase, name)
+	}
+}
+
+// The state tells a trial by its fallback.
+func TestAShardAtRestKeepsNoWayBack(t *testing.T) {
+	record := &state.Shard{Phase: state.Trial, Fallback: &appsv1.Deployment{}, Baseline: &state.Baseline{}}
+	advance(record, passed)
+	assert.Equal(t, &state.Shard{}, record)
+}
