@@ -65,7 +65,7 @@ spec:
                   value: shardgen
                 - name: SHARDGEN_TERMINATION_LOG
                   value: /dev/termination-log
-                # The program's own code takes 35MiB more, and the rest of the limit is headroom.
+                # The program's own code takes 35MiB more, and the process that runs kustomize up to 160MiB.
                 - name: GOMEMLIMIT
                   value: 60MiB
               resources:
@@ -73,7 +73,7 @@ spec:
                   cpu: 50m
                   memory: 64Mi
                 limits:
-                  memory: 128Mi
+                  memory: 256Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true

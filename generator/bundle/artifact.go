@@ -14,11 +14,11 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/kustomize"
-	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"github.com/fluxcd/pkg/tar"
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/resource"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/input"
@@ -69,7 +69,7 @@ func Fetch(ctx context.Context, client *http.Client, a Artifact) (*Bundle, error
 		return nil, problem.New(problem.Position{File: a.Name}, "the archive cannot be unpacked: "+err.Error(),
 			fmt.Sprintf("it must be a tar.gz of at most %d MiB unpacked, with no path outside itself", maxUnpackedSize>>20))
 	}
-	return a.read(root)
+	return a.read(ctx, root)
 }
 
 func unpack(archive io.Reader, root string) error {
@@ -117,58 +117,48 @@ func (a Artifact) download(ctx context.Context, client *http.Client, to io.Write
 	return nil
 }
 
-func (a Artifact) read(root string) (*Bundle, error) {
-	name := func(file string) string { return a.Name + filepath.ToSlash(strings.TrimPrefix(file, root)) }
+func (a Artifact) read(ctx context.Context, root string) (*Bundle, error) {
 	relative := filepath.Clean(strings.TrimPrefix(a.Path, "/"))
 	if !filepath.IsLocal(relative) {
 		return nil, problem.New(problem.Position{File: a.Name}, fmt.Sprintf("the path %q leads outside the archive", a.Path), "give a path within it")
 	}
-	path := filepath.Join(root, relative)
-	if _, err := os.Stat(path); err != nil {
-		return nil, input.Unreadable(name(path), err)
-	}
-	failed := func(err error) error {
-		if errors.As(err, new(problem.List)) {
-			return err
-		}
-		return buildFailed(name(path), errors.New(strings.ReplaceAll(err.Error(), root, a.Name)))
+	l := location{Path: filepath.Join(root, relative), Root: root, Artifact: a.Name}
+	if _, err := os.Stat(l.Path); err != nil {
+		return nil, input.Unreadable(l.name(l.Path), err)
 	}
 	if a.Kustomization != nil {
-		if err := a.addFluxSettings(root, path, name); err != nil {
-			return nil, failed(err)
+		if err := a.addFluxSettings(l); err != nil {
+			return nil, l.buildFailed(l.Path, err)
 		}
 	}
-	if kustomizationIn(path) == "" {
-		return loadFiles(path, name)
-	}
-	confined, err := securefs.MakeFsOnDiskSecure(root)
-	if err != nil {
-		return nil, err
-	}
-	files := guardedFiles{FileSystem: confined, bundle: name(path), name: name, sealed: true}
-	return files.build(path, failed, a.PostBuild)
+	return l.load(ctx, a.PostBuild)
 }
 
 // addFluxSettings writes the Flux Kustomization's settings into the folder's own.
-func (a Artifact) addFluxSettings(root, dir string, name func(file string) string) error {
-	if kustomizationIn(dir) == "" {
-		if err := listManifests(dir); err != nil {
+func (a Artifact) addFluxSettings(l location) error {
+	file := kustomizationIn(l.Path)
+	if file == "" {
+		file = filepath.Join(l.Path, konfig.DefaultKustomizationFileName())
+		generated, err := generateKustomization(l.Path, true)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, generated, 0o600); err != nil {
 			return err
 		}
 	}
-	// Flux writes the file anew, without what a duplicate key hides.
-	file := kustomizationIn(dir)
-	text, err := readFile(file, name(file))
+	// Check it first: Flux rewrites the file, and a duplicate key is then gone.
+	text, err := input.ReadFile(l.name(file), file, maxSize)
 	if err != nil {
 		return err
 	}
-	if _, err := checkKustomization(new(input.Parser), name(file), text); err != nil {
+	if err := checkKustomization(new(input.Parser), l.name(file), text); err != nil {
 		return err
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(a.Kustomization)
 	if err != nil {
 		return err
 	}
-	_, err = kustomize.NewGenerator(root, unstructured.Unstructured{Object: fields}).WriteFile(dir)
+	_, err = kustomize.NewGenerator(l.Root, unstructured.Unstructured{Object: fields}).WriteFile(l.Path)
 	return err
 }

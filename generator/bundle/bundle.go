@@ -80,7 +80,8 @@ func (d *Deployment) At(path string) problem.Position { return d.lines.At(path) 
 // several, name chooses: "name" or "namespace/name". It may also choose one
 // that watches a key.
 func (b *Bundle) Parent(controller, name string) (*Deployment, error) {
-	parents, keyed := running(b.Deployments, controller), running(b.Shards, controller)
+	parents := running(b.Deployments, controller)
+	keyed := running(b.Shards, controller)
 	found := parents
 	if name != "" {
 		if found = named(parents, name); len(found) == 0 {
@@ -115,7 +116,8 @@ func (b *Bundle) noParent(controller, name string, parents, keyed []*Deployment)
 	for _, d := range slices.Concat(parents, keyed) {
 		ids = append(ids, d.id())
 	}
-	whole, none := problem.Position{File: b.Name}, "no Deployment runs "+controller+" as a parent"
+	whole := problem.Position{File: b.Name}
+	none := "no Deployment runs " + controller + " as a parent"
 	switch instance := b.instance; {
 	case len(ids) == 0 && instance.name != "":
 		return problem.New(instance.at, fmt.Sprintf("FluxInstance %s has flux-operator make the controllers, so the bundle holds no %s", instance.name, controller),

@@ -71,7 +71,8 @@ func TestTheParentIsFoundByWhatItRuns(t *testing.T) {
 }
 
 func TestControllersShareAParentOnlyInTheAllInOneLayout(t *testing.T) {
-	together, apart := mustRead(t, aio(t)), mustRead(t, stock(t))
+	together := mustRead(t, aio(t))
+	apart := mustRead(t, stock(t))
 	for _, controller := range []string{flux.HelmController, flux.SourceController} {
 		parent, err := together.Parent(controller, "")
 		require.NoError(t, err)

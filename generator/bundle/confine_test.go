@@ -122,18 +122,22 @@ func TestARemoteResourceIsRefusedAtItsLine(t *testing.T) {
 	assert.Equal(t, problem.Position{File: source + "/prod/kustomization.yaml", Line: inputtest.LineOf(t, text, "more.yaml")}, inputtest.Only(t, err).Position)
 }
 
-func TestInAnArtifactATransformerIsAFileAndNotAFolder(t *testing.T) {
+func TestAURLThatIsPatchedIntoATransformerIsNotFetchedEither(t *testing.T) {
+	var requests atomic.Int32
+	url := serve(t, func(http.ResponseWriter, *http.Request) { requests.Add(1) })
 	files := map[string]string{
 		"flux.yaml":                  aio(t),
-		"kustomization.yaml":         "resources: [flux.yaml]\ntransformers: [plugins/prefix.yaml]",
-		"plugins/kustomization.yaml": "resources: [prefix.yaml]",
-		"plugins/prefix.yaml":        "{apiVersion: builtin, kind: PrefixTransformer, metadata: {name: a}, prefix: my-, fieldSpecs: [{path: metadata/name}]}",
+		"kustomization.yaml":         "resources: [flux.yaml]\ntransformers: [plugins]",
+		"plugins/kustomization.yaml": "resources: [plugin.yaml]",
+		"plugins/plugin.yaml":        "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: a}, target: {kind: Deployment}, path: patch.yaml}",
+		"patch.yaml":                 "- {op: add, path: /spec/template/spec/priorityClassName, value: gold}",
 	}
 	b, err := fetch(t, publish(t, archive(t, files), ""))
 	require.NoError(t, err)
-	assert.Equal(t, "my-"+helmParent(t, mustRead(t, aio(t))).Name, helmParent(t, b).Name)
+	assert.Equal(t, "gold", helmParent(t, b).Spec.Template.Spec.PriorityClassName)
 
-	files["kustomization.yaml"] = "resources: [flux.yaml]\ntransformers: [plugins]"
+	files["plugins/kustomization.yaml"] += "\npatches: [{target: {name: a}, patch: '- {op: add, path: /path, value: " + url + "/a}'}]"
 	_, err = fetch(t, publish(t, archive(t, files), ""))
-	assert.Contains(t, inputtest.Only(t, err).Remedy, "list its files")
+	assert.Contains(t, inputtest.Only(t, err).Message, "is outside the artifact")
+	assert.Zero(t, requests.Load())
 }

@@ -51,7 +51,8 @@ func TestWhatKubectlGetPrintsGivesTheSameParentAsItsManifest(t *testing.T) {
 	parent := func(name string) *appsv1.Deployment {
 		return helmParent(t, mustRead(t, fixture.Text(t, "generator/bundle/testdata/"+name))).Deployment
 	}
-	manifest, live := parent("manifest.yaml"), parent("kubectl-get.yaml")
+	manifest := parent("manifest.yaml")
+	live := parent("kubectl-get.yaml")
 	assert.Equal(t, manifest.ObjectMeta, live.ObjectMeta)
 	assert.Equal(t, manifest.Spec.Template, live.Spec.Template)
 }

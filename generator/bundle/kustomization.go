@@ -3,7 +3,6 @@ package bundle
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,55 +32,44 @@ func kustomizationIn(dir string) string {
 // checkKustomization refuses a kustomization of which kustomize would ignore a
 // part. It reads the first document alone, takes fields in any letter case, and
 // keeps the last of two.
-func checkKustomization(yaml *input.Parser, name, text string) (input.Node, error) {
+func checkKustomization(yaml *input.Parser, name, text string) error {
 	var root input.Node
 	for doc := range input.Split(name, text) {
 		node, problems := yaml.Parse(doc)
 		switch {
 		case problems != nil:
-			return root, problems
+			return problems
 		case node.Present() && root.Present():
-			return root, problem.New(node.Position(), "kustomize ignores a second document", "move its settings into the first")
+			return problem.New(node.Position(), "kustomize ignores a second document", "move its settings into the first")
 		case node.Present():
 			root = node
 		}
 	}
 	seen := map[string]input.Node{}
-	for key := range root.Keys() {
+	for _, key := range root.Keys() {
 		field := strings.ToLower(key.Text())
 		if first, duplicate := seen[field]; duplicate {
 			message := fmt.Sprintf("duplicate key %q, first set on line %d as %q", key.Text(), first.Position().Line, first.Text())
-			return root, problem.New(key.Position(), message, "merge the two into one")
+			return problem.New(key.Position(), message, "merge the two into one")
 		}
 		seen[field] = key
 	}
-	return root, nil
+	return nil
 }
 
-// listManifests gives a folder the kustomization that Flux would. Flux's own
-// scan parses every file, with no limit.
-func listManifests(dir string) error {
-	k := types.Kustomization{}
+// generateKustomization returns the one that Flux gives a folder that has none.
+// Flux's own generator parses every file whole, which a large repository has no memory for.
+func generateKustomization(dir string, withHidden bool) ([]byte, error) {
+	paths, err := manifestPaths(dir, withHidden)
+	if err != nil {
+		return nil, err
+	}
+	var k types.Kustomization
 	k.FixKustomization()
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		relative := "." + strings.TrimPrefix(path, dir)
-		switch extension := filepath.Ext(path); {
-		case err != nil:
-			return err
-		case entry.IsDir() && kustomizationIn(path) != "":
-			k.Resources = append(k.Resources, relative)
-			return filepath.SkipDir
-		case !entry.IsDir() && (extension == ".yaml" || extension == ".yml"):
-			k.Resources = append(k.Resources, relative)
+	for _, path := range paths {
+		if extension := filepath.Ext(path); extension == ".yaml" || extension == ".yml" || isDir(path) {
+			k.Resources = append(k.Resources, "."+strings.TrimPrefix(path, dir))
 		}
-		return nil
-	})
-	if err != nil {
-		return err
 	}
-	text, err := json.Marshal(k)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, konfig.DefaultKustomizationFileName()), text, 0o600)
+	return json.Marshal(k)
 }

@@ -1,10 +1,14 @@
 package bundle_test
 
 import (
+	"io"
+	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/internal/input/inputtest"
@@ -51,4 +55,46 @@ func TestAKustomizationThatCannotBeBuiltIsRefused(t *testing.T) {
 			assert.Contains(t, got.Message, c.says)
 		})
 	}
+}
+
+func TestAFolderWithAKustomizationBelowItIsBuiltAsFluxBuildsIt(t *testing.T) {
+	files := map[string]string{
+		"flux-system/kustomization.yaml": "resources: [flux.yaml]\nnamespace: gitops",
+		"flux-system/flux.yaml":          aio(t),
+		"flux-system/policy.yaml":        "not: an object",
+		"teams/service.yaml":             "{apiVersion: v1, kind: Service, metadata: {name: loose, namespace: gitops}}",
+		"renovate.json":                  "{}",
+		".sops.yaml":                     "creation_rules: []",
+	}
+	dir := fixture.Dir(t, files)
+	got := mustLoad(t, dir)
+	assert.NoFileExists(t, filepath.Join(dir, "kustomization.yaml"))
+	assert.Equal(t, "gitops", helmParent(t, got).Namespace)
+
+	files["kustomization.yaml"] = "resources: [flux-system, teams/service.yaml]"
+	assert.Equal(t, content(t, mustRead(t, string(fixture.Kustomize(t, fixture.Dir(t, files))))), content(t, got))
+}
+
+func TestAFileNamedByURLIsFetchedWithinTheLimits(t *testing.T) {
+	manifests := aio(t)
+	load := func(handler http.HandlerFunc) (*bundle.Bundle, error) {
+		return bundle.Load(fixture.Dir(t, map[string]string{"kustomization.yaml": "resources: ['" + serve(t, handler) + "/flux.yaml']"}))
+	}
+	t.Setenv("PATH", t.TempDir()) // after a failed download, kustomize tries git
+
+	b, err := load(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, manifests) })
+	require.NoError(t, err)
+	assert.Equal(t, helmParent(t, mustRead(t, manifests)).Deployment, helmParent(t, b).Deployment)
+
+	_, err = load(func(w http.ResponseWriter, _ *http.Request) {
+		for err := error(nil); err == nil; {
+			_, err = io.WriteString(w, strings.Repeat("#", 1<<20))
+		}
+	})
+	assert.Contains(t, inputtest.Only(t, err).Message, "limit of 16 MiB")
+}
+
+func TestAKustomizationThatLeadsBackToItselfIsRefused(t *testing.T) {
+	_, err := bundle.Load(fixture.Dir(t, map[string]string{"kustomization.yaml": "resources: [a, a]", "a/kustomization.yaml": "resources: [.., ..]"}))
+	assert.Contains(t, inputtest.Only(t, err).Remedy, "lead back to itself")
 }

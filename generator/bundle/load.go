@@ -1,94 +1,97 @@
 package bundle
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/kustomize/api/resource"
+
 	"github.com/flux-shardgen/shardgen/generator/internal/input"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
-// Load reads a file or a folder. A folder with a kustomization.yaml is built;
-// of any other, every YAML and JSON file is read, in subfolders too.
+// Load reads a file or a folder. A folder with a kustomization in it or below
+// it is built as Flux builds it. Of any other, every YAML and JSON file is read.
 func Load(path string) (*Bundle, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, input.Unreadable(path, err)
-	}
-	if info.IsDir() && kustomizationIn(path) != "" {
-		return buildLocal(path)
-	}
-	return loadFiles(path, func(file string) string { return file })
+	return location{Path: path}.load(context.Background(), nil)
 }
 
-// loadFiles reads the manifests at path. The name function says what problems call a file.
-func loadFiles(path string, name func(file string) string) (*Bundle, error) {
-	files, err := manifestFiles(path)
-	if err != nil {
-		return nil, input.Unreadable(name(path), err)
+// location is where a bundle lies on disk.
+type location struct {
+	Path string
+	// Root is the unpacked artifact that Path lies in, if any, and Artifact is its name.
+	Root, Artifact string
+}
+
+// name returns what problems call a file.
+func (l location) name(file string) string { return l.Artifact + strings.TrimPrefix(file, l.Root) }
+
+func (l location) load(ctx context.Context, postBuild func(*resource.Resource) error) (*Bundle, error) {
+	name := l.name(l.Path)
+	paths, err := manifestPaths(l.Path, false)
+	switch {
+	case err != nil:
+		return nil, input.Unreadable(name, err)
+	case len(paths) == 0:
+		return nil, problem.New(problem.Position{File: name}, "the folder holds no .yaml, .yml or .json file", "pass Flux's install manifests")
+	case slices.ContainsFunc(paths, isDir):
+		return l.build(ctx, postBuild)
 	}
-	if len(files) == 0 {
-		return nil, problem.New(problem.Position{File: name(path)}, "the folder holds no .yaml, .yml or .json file", "pass Flux's install manifests")
-	}
-	p, size := parser{bundle: &Bundle{Name: name(path)}}, 0
-	for _, file := range files {
-		text, err := readFile(file, name(file))
+	p := parser{bundle: &Bundle{Name: name}}
+	size := 0
+	for _, file := range paths {
+		text, err := input.ReadFile(l.name(file), file, maxSize)
 		if err != nil {
 			return nil, err
 		}
 		if size += len(text); size > maxSize {
-			return nil, input.TooLarge(name(path), maxSize)
+			return nil, input.TooLarge(name, maxSize)
 		}
-		p.file(name(file), text)
+		p.file(l.name(file), text)
 	}
 	return p.result()
 }
 
-func readFile(path, name string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", input.Unreadable(name, err)
-	}
-	defer f.Close()
-	return input.Read(name, f, maxSize)
-}
-
-// isMountedFolder recognises the link that the kubelet makes for a ConfigMap
-// item with a folder in its path. No other link to a folder is followed, for fear of loops.
-func isMountedFolder(path string) bool {
-	if target, _ := os.Readlink(path); target != filepath.Join("..data", filepath.Base(path)) {
-		return false
-	}
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-// manifestFiles passes over hidden entries. A mounted ConfigMap, whose files
-// are links into a hidden "..data", is so read once.
-func manifestFiles(path string) ([]string, error) {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+// manifestPaths lists the manifests at path. A folder with a kustomization is
+// listed in place of its files. Without hidden entries, a mounted ConfigMap is
+// listed once, though its files are links into a hidden "..data".
+func manifestPaths(path string, withHidden bool) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() || kustomizationIn(path) != "" {
 		return []string{path}, err
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err
 	}
-	var files []string
+	var paths []string
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
 		switch {
-		case strings.HasPrefix(entry.Name(), "."):
+		case strings.HasPrefix(entry.Name(), ".") && !withHidden:
 		case entry.IsDir(), isMountedFolder(child):
-			below, err := manifestFiles(child)
+			below, err := manifestPaths(child, withHidden)
 			if err != nil {
 				return nil, err
 			}
-			files = append(files, below...)
+			paths = append(paths, below...)
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(child))):
-			files = append(files, child)
+			paths = append(paths, child)
 		}
 	}
-	return files, nil
+	return paths, nil
+}
+
+// isMountedFolder recognises the link that the kubelet makes for a ConfigMap
+// item with a folder in its path. Other links to folders could loop, and are not followed.
+func isMountedFolder(path string) bool {
+	target, _ := os.Readlink(path)
+	return target == filepath.Join("..data", filepath.Base(path)) && isDir(path)
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }

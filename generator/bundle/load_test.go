@@ -31,7 +31,8 @@ func TestAFileAndAStreamGiveTheSameBundle(t *testing.T) {
 }
 
 func TestAFolderIsEveryManifestInAndBelowIt(t *testing.T) {
-	a, b := deployment("name: a, namespace: ns", "image: source-controller"), deployment("name: b, namespace: ns", runsHelm)
+	a := deployment("name: a, namespace: ns", "image: source-controller")
+	b := deployment("name: b, namespace: ns", runsHelm)
 	service := `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "c"}}`
 	dir := fixture.Dir(t, map[string]string{
 		"a.YAML": a, "below/b.yml": b, "c.json": service,

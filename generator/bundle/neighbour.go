@@ -21,7 +21,7 @@ type PodSelector struct {
 	metav1.LabelSelector
 	// Field is where it stands in the neighbour's spec.
 	Field string
-	// Elsewhere: it reaches beyond the neighbour's own namespace.
+	// Elsewhere is set if it reaches beyond the neighbour's own namespace.
 	Elsewhere bool
 }
 

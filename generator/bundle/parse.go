@@ -58,7 +58,7 @@ func (p *parser) file(name, text string) {
 		if p.problems.Full() || doc.IsOnly("CustomResourceDefinition") {
 			continue
 		}
-		if doc.Oversized() && isUnused(headOf(doc)) {
+		if _, unused := headIfUnused(doc); unused {
 			continue
 		}
 		node, problems := p.yaml.Parse(doc)
@@ -72,17 +72,17 @@ func (p *parser) file(name, text string) {
 	}
 }
 
-// headOf reads the kind and metadata of a document that is too large to parse, if it can.
-func headOf(doc input.Document) input.Node {
-	head, problems := new(input.Parser).Parse(doc.Head())
-	if problems != nil {
-		return input.Node{}
+// headIfUnused reports whether a document is too large to parse, and of a kind
+// that says nothing about shards. It then returns the kind and the metadata.
+func headIfUnused(doc input.Document) (head input.Node, unused bool) {
+	if !doc.Oversized() {
+		return head, false
 	}
-	return head
+	head, problems := new(input.Parser).Parse(doc.Head())
+	return head, problems == nil && isUnused(head.Field("kind").Text())
 }
 
-func isUnused(object input.Node) bool {
-	kind := object.Field("kind").Text()
+func isUnused(kind string) bool {
 	return kind != "" && !strings.HasSuffix(kind, "List") && !slices.Contains(usedKinds, kind)
 }
 
@@ -96,7 +96,8 @@ func (p *parser) keep(object input.Node) bool {
 }
 
 func (p *parser) object(node input.Node) {
-	apiVersion, kind := node.Field("apiVersion").Text(), node.Field("kind").Text()
+	apiVersion := node.Field("apiVersion").Text()
+	kind := node.Field("kind").Text()
 	switch {
 	case apiVersion == "" || kind == "":
 		p.problems.Refuse(node.Position(), "this document has no apiVersion and kind", `check that the file was not cut short, and that no "---" stands inside an object`)
@@ -133,7 +134,8 @@ func (p *parser) deployment(node input.Node) {
 	if node.Size() > maxParent {
 		d.problems.Refuse(d.At(""), fmt.Sprintf("Deployment %s holds more than the limit of %d values", d.Name, maxParent), "move long settings into a ConfigMap")
 	}
-	if d.live = d.UID != "" || d.ResourceVersion != ""; d.live {
+	d.live = d.UID != "" || d.ResourceVersion != ""
+	if d.live {
 		removeServerDefaults(d.Deployment)
 	}
 	if parent {
@@ -152,5 +154,10 @@ type identity struct {
 // identify copies nothing but text, so that the parsed tree can be freed.
 func identify(object input.Node) identity {
 	metadata := object.Field("metadata")
-	return identity{object.Field("kind").Text(), metadata.Field("namespace").Text(), metadata.Field("name").Text(), object.Position()}
+	return identity{
+		kind:      object.Field("kind").Text(),
+		namespace: metadata.Field("namespace").Text(),
+		name:      metadata.Field("name").Text(),
+		at:        object.Position(),
+	}
 }

@@ -2,113 +2,167 @@ package bundle
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
-// inPart ends the name under which kustomize gets some of a file's objects.
-// The file itself may also be a generator's input, which must stay whole.
-const inPart = " (in part)"
+const (
+	// A folder within both of these is built whole, so that all its faults are found.
+	smallObjects = 200
+	smallValues  = 60_000
+	// maxBuiltObjects is low because kustomize's time grows with the square of the objects.
+	maxBuiltObjects = 1500
+	// rareName is how many objects of a kind may share a name, for the name alone to select them.
+	rareName = 20
 
-// trim leaves out of a large folder what cannot bear on Flux, so that the
+	passFluxAlone = "pass only the folder that installs Flux, or cluster:live/NAMESPACE"
+)
+
+// referredKinds are those whose new names kustomize writes into a Deployment.
+var referredKinds = []string{"ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim", "PriorityClass"}
+
+// trim hides from kustomize what cannot affect Flux in a large folder, so that
 // thousands of releases beside it cost no more than reading them.
-func (g *guardedFiles) trim(top *layer, s *survey) error {
-	n := findNeeds(top)
-	index := indexObjects(s, n)
-	for l := range n.layers {
-		for _, patch := range l.allPatches() {
-			for _, doc := range patch.docs {
-				doc.kept = slices.Contains(l.pluginPatches, patch) || index.applies(patch.target, doc)
+func (g *guard) trim(top *folder) {
+	values := 0
+	for _, o := range top.outputs {
+		values += o.values
+	}
+	if g.refusal != nil || len(top.outputs) <= smallObjects && values <= smallValues {
+		return
+	}
+	keepFlux(top)
+	// An object that is kept for one folder's patch can bring in another folder, with patches of its own.
+	kept := -1
+	for kept < top.keptObjects() {
+		kept = top.keptObjects()
+		top.walkKept(keepEdited)
+	}
+	if kept > maxBuiltObjects {
+		message := fmt.Sprintf("what affects Flux in it comes to more than the limit of %d objects", maxBuiltObjects)
+		g.refuse(problem.New(problem.Position{File: g.name(top.file)}, message, passFluxAlone))
+	}
+	top.walkKept(g.replaceKustomization)
+}
+
+// keepFlux keeps the controllers, what may select their pods, and what they refer to.
+func keepFlux(top *folder) {
+	namespaces := map[string]bool{}
+	var references strings.Builder
+	hasUnknown := false
+	for _, o := range top.outputs {
+		hasUnknown = hasUnknown || o.kind == ""
+		if o.runsController() {
+			namespaces[o.builtNamespace] = true
+			references.WriteString(o.text)
+		}
+		if o.kind == "" || o.kind == "FluxInstance" || o.runsController() {
+			o.keep()
+		}
+	}
+	top.walkKept(func(f *folder) { references.WriteString(f.edits) })
+	// Flux that is not on disk may be in a remote base, and so in any namespace.
+	anywhere := hasUnknown && len(namespaces) == 0
+	for _, o := range top.outputs {
+		besideFlux := anywhere || o.builtNamespace == "" || namespaces[o.builtNamespace]
+		switch {
+		case o.kind == "Service" && besideFlux,
+			podSelectors[o.kind] != nil && (besideFlux || o.mentionsController()),
+			slices.Contains(referredKinds, o.kind) && besideFlux && strings.Contains(references.String(), o.name):
+			o.keep()
+		}
+	}
+}
+
+// keepEdited keeps the objects that f's patches and replacements may name, since
+// the build fails without them. It goes by their text alone, and errs towards keeping.
+func keepEdited(f *folder) {
+	count := map[identity]int{}
+	for _, o := range f.outputs {
+		count[identity{kind: o.kind}]++
+		count[identity{kind: o.kind, name: o.name}]++
+	}
+	mentions := func(word string) bool { return strings.Contains(f.edits, word) }
+	for _, o := range f.outputs {
+		isRare := count[identity{kind: o.kind, name: o.name}] <= rareName
+		byName := mentions(o.name) && (isRare || mentions(o.builtNamespace))
+		byKind := count[identity{kind: o.kind}] == 1 && mentions(o.kind)
+		if byName || byKind {
+			o.keep()
+		}
+	}
+}
+
+func (o output) keep() {
+	o.kept = true
+	for _, e := range o.via {
+		e.kept = true
+	}
+}
+
+func (f *folder) keptObjects() int {
+	count := 0
+	for _, o := range f.outputs {
+		if o.kept && !slices.ContainsFunc(o.via, func(e *entry) bool { return !e.kept }) {
+			count++
+		}
+	}
+	return count
+}
+
+// walkKept visits f, its components and the kept folders below it, each once.
+// A visit may keep more of the folders below.
+func (f *folder) walkKept(visit func(*folder)) {
+	visited := map[*folder]bool{}
+	var walk func(*folder)
+	walk = func(f *folder) {
+		if f == nil || visited[f] {
+			return
+		}
+		visited[f] = true
+		visit(f)
+		for _, component := range f.components {
+			walk(component)
+		}
+		for _, e := range f.resources {
+			if e.kept {
+				walk(e.folder)
 			}
 		}
 	}
-	trimmed := scale{limit: maxBuild}
-	if err := trimmed.weigh(top); err != nil {
-		return err
-	}
-	for l := range n.layers {
-		text, err := json.Marshal(g.trimLayer(l))
-		if err != nil {
-			return err
-		}
-		g.trimmed[l.file] = text
-	}
-	return nil
+	walk(f)
 }
 
-// objectIndex tells the patches of kept objects from those of the rest.
-type objectIndex struct {
-	*needs
-	named     map[identity][]*object
-	keptKinds map[string][]*object
-}
-
-func indexObjects(s *survey, n *needs) objectIndex {
-	index := objectIndex{n, map[identity][]*object{}, map[string][]*object{}}
-	add := func(objects []*object) {
-		for _, o := range objects {
-			id := identity{kind: o.kind, name: o.name}
-			index.named[id] = append(index.named[id], o)
-		}
-	}
-	for _, objects := range s.files {
-		add(objects)
-	}
-	for _, l := range s.layers {
-		add(slices.Concat(l.configMaps, l.secrets))
-	}
-	for _, o := range n.kept {
-		index.keptKinds[o.kind] = append(index.keptKinds[o.kind], o)
-	}
-	return index
-}
-
-// applies reports whether a patch is still wanted. One with no target fails the build if its object is gone.
-func (x objectIndex) applies(target *types.Selector, doc *object) bool {
-	if target != nil {
-		return x.remote || !isLiteral(target.Kind) || len(x.keptKinds[target.Kind]) > 0
-	}
-	written := x.named[identity{kind: doc.kind, name: doc.name}]
-	if len(written) > 0 {
-		return slices.ContainsFunc(x.keptKinds[doc.kind], func(o *object) bool {
-			return o.name == doc.name && (x.isHome(doc.namespace) || doc.namespace == o.namespace)
-		})
-	}
-	// Its object is remote, or has been given a prefix or a suffix.
-	return doc.kind == "" || x.remote ||
-		slices.ContainsFunc(x.keptKinds[doc.kind], func(o *object) bool { return strings.Contains(doc.name, o.name) })
-}
-
-//nolint:staticcheck // the deprecated fields still work
-func (g *guardedFiles) trimLayer(l *layer) types.Kustomization {
-	k := l.Kustomization
-	// kustomize refuses a kustomization with nothing in it.
-	k.MetaData = &types.ObjectMeta{Name: "trimmed"}
-	k.Resources, k.PatchesStrategicMerge = nil, nil
-	for i, part := range l.resources {
-		entry := l.Resources[i]
-		if !part.needed {
+// replaceKustomization gives kustomize one that lists only what is kept.
+func (g *guard) replaceKustomization(f *folder) {
+	k := f.Kustomization
+	k.MetaData = &types.ObjectMeta{Name: "trimmed"} // kustomize refuses an empty kustomization
+	k.ConfigMapGenerator = keptGenerators(f.ConfigMapGenerator, f.configMaps)
+	k.SecretGenerator = keptGenerators(f.SecretGenerator, f.secrets)
+	k.Resources = nil
+	for i, e := range f.resources {
+		if !e.kept {
 			continue
 		}
-		if text, whole := keptText(part.objects); !whole {
-			entry += inPart
-			g.trimmed[l.path(entry)] = []byte(text)
+		name := f.Resources[i]
+		if slices.ContainsFunc(e.objects, func(o *object) bool { return !o.kept }) {
+			// The file keeps its own name for a generator that reads it whole.
+			name += " (in part)"
+			g.replaced[f.path(name)] = keptText(e.objects)
 		}
-		k.Resources = append(k.Resources, entry)
+		k.Resources = append(k.Resources, name)
 	}
-	for i, merge := range l.merges {
-		for _, p := range trimPatch(types.Patch{Patch: string(l.PatchesStrategicMerge[i])}, merge) {
-			k.PatchesStrategicMerge = append(k.PatchesStrategicMerge, types.PatchStrategicMerge(p.Patch))
-		}
-	}
-	k.Patches, k.PatchesJson6902 = trimPatches(l.Patches, l.patches), trimPatches(l.PatchesJson6902, l.jsonPatches)
-	k.ConfigMapGenerator, k.SecretGenerator = keptOf(l.ConfigMapGenerator, l.configMaps), keptOf(l.SecretGenerator, l.secrets)
-	return k
+	text, err := json.Marshal(k)
+	g.refuse(err)
+	g.replaced[f.file] = text
 }
 
-func keptOf[G types.ConfigMapArgs | types.SecretArgs](generators []G, made []*object) []G {
+func keptGenerators[G types.ConfigMapArgs | types.SecretArgs](generators []G, made []*object) []G {
 	var kept []G
 	for i, o := range made {
 		if o.kept {
@@ -118,42 +172,16 @@ func keptOf[G types.ConfigMapArgs | types.SecretArgs](generators []G, made []*ob
 	return kept
 }
 
-func trimPatches(written []types.Patch, surveyed []*patch) []types.Patch {
-	var kept []types.Patch
-	for i, p := range surveyed {
-		kept = append(kept, trimPatch(written[i], p)...)
-	}
-	return kept
-}
-
-func trimPatch(written types.Patch, surveyed *patch) []types.Patch {
-	switch text, whole := keptText(surveyed.docs); {
-	case whole:
-	case text == "":
-		return nil
-	default:
-		written.Path, written.Patch = "", text
-	}
-	return []types.Patch{written}
-}
-
-// keptText joins the objects that are kept, unless all of them are.
-func keptText(objects []*object) (text string, whole bool) {
-	if !slices.ContainsFunc(objects, func(o *object) bool { return !o.kept }) {
-		return "", true
-	}
-	var kept strings.Builder
+func keptText(objects []*object) []byte {
+	var text []byte
 	for _, o := range objects {
 		if !o.kept {
 			continue
 		}
 		if !strings.HasPrefix(o.text, "---") {
-			kept.WriteString("---\n")
+			text = append(text, "---\n"...)
 		}
-		kept.WriteString(o.text)
-		if !strings.HasSuffix(o.text, "\n") {
-			kept.WriteString("\n")
-		}
+		text = append(text, strings.TrimSuffix(o.text, "\n")+"\n"...)
 	}
-	return kept.String(), false
+	return text
 }

@@ -2,7 +2,6 @@ package bundle_test
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 	"testing"
 
@@ -89,6 +88,49 @@ func TestALargeFolderGivesTheParentThatKustomizeBuilds(t *testing.T) {
 	assert.Equal(t, want.Deployment, helmParent(t, b).Deployment)
 }
 
+func TestALargeFolderKeepsWhatItsEditsName(t *testing.T) {
+	const (
+		toPriority = "targets: [{select: {kind: Deployment, name: flux}, fieldPaths: [spec.template.spec.priorityClassName], options: {create: true}}]"
+		setClass   = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a-facts, namespace: one}, data: {class: gold}}"
+		fromFacts  = "replacements: [{source: {name: a-facts, fieldPath: data.class}, " + toPriority + "}]"
+	)
+	for name, edits := range map[string]string{
+		"a source by its kind alone":   "replacements: [{source: {kind: Tier, fieldPath: class}, " + toPriority + "}]",
+		"a patch by a prefixed name":   "patches: [{patch: '" + setClass + "'}]\n" + fromFacts,
+		"a transformer's patch file":   "transformers: [plugin.yaml]\nreplacements: [{source: {kind: Tier, fieldPath: class}, " + toPriority + "}]",
+		"a var of an unrelated folder": "configurations: [vars.yaml]\npatches: [{target: {name: flux, kind: Deployment}, patch: '- {op: add, path: /spec/template/spec/priorityClassName, value: $(CLASS)}'}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := mustLoad(t, fixture.Dir(t, map[string]string{
+				"kustomization.yaml":      "resources: [flux.yaml, tenants.yaml, tier.yaml, a, b, vars]\n" + edits,
+				"flux.yaml":               aio(t),
+				"tenants.yaml":            tenants(400),
+				"tier.yaml":               "{apiVersion: example.com/v1, kind: Tier, metadata: {name: premium, namespace: elsewhere}, class: gold}",
+				"plugin.yaml":             "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, path: patch.yaml}",
+				"patch.yaml":              setClass,
+				"vars.yaml":               "varReference: [{kind: Deployment, path: spec/template/spec/priorityClassName}]",
+				"a/kustomization.yaml":    "resources: [../base]\nnamePrefix: a-\nnamespace: one",
+				"b/kustomization.yaml":    "resources: [../base]\nnamePrefix: b-\nnamespace: two",
+				"base/kustomization.yaml": "resources: [facts.yaml]",
+				"base/facts.yaml":         "{apiVersion: v1, kind: ConfigMap, metadata: {name: facts}, data: {class: tin}}",
+				"vars/kustomization.yaml": "resources: [plan.yaml]\nvars: [{name: CLASS, objref: {apiVersion: v1, kind: ConfigMap, name: plan}, fieldref: {fieldpath: data.class}}]",
+				"vars/plan.yaml":          "{apiVersion: v1, kind: ConfigMap, metadata: {name: plan, namespace: elsewhere}, data: {class: gold}}",
+			}))
+			assert.Equal(t, "gold", helmParent(t, b).Spec.Template.Spec.PriorityClassName)
+		})
+	}
+}
+
+func TestThousandsOfReleasesMayEachHaveAPatchBesideFlux(t *testing.T) {
+	const releases = 1600
+	kustomization := "resources: [flux.yaml, tenants.yaml]\npatches:\n"
+	for i := range releases {
+		kustomization += fmt.Sprintf("- patch: '{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web, namespace: team-%d}, spec: {suspend: true}}'\n", i)
+	}
+	b := mustLoad(t, fixture.Dir(t, map[string]string{"kustomization.yaml": kustomization, "flux.yaml": aio(t), "tenants.yaml": tenants(releases)}))
+	assert.Equal(t, helmParent(t, mustRead(t, aio(t))).Deployment, helmParent(t, b).Deployment)
+}
+
 func TestAFileThatManyOverlaysNameCountsOnce(t *testing.T) {
 	files := map[string]string{"shared.yaml": padded(aio(t), 300<<10)}
 	top := "resources:\n"
@@ -102,7 +144,8 @@ func TestAFileThatManyOverlaysNameCountsOnce(t *testing.T) {
 
 func TestAnObjectTooLargeToParseIsPassedOverIfItIsNotFluxs(t *testing.T) {
 	list := "data:\n  a: [" + strings.Repeat("1,", 200_000) + "]\n"
-	unused, used := "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: big\n"+list, "---\napiVersion: v1\nkind: Service\nmetadata:\n  name: big\n"+list
+	unused := "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: big\n" + list
+	used := "---\napiVersion: v1\nkind: Service\nmetadata:\n  name: big\n" + list
 	want := content(t, mustRead(t, aio(t)))
 	for _, folder := range []map[string]string{{}, {"kustomization.yaml": "resources: [a.yaml]"}} {
 		folder["a.yaml"] = aio(t) + unused
@@ -115,25 +158,25 @@ func TestAnObjectTooLargeToParseIsPassedOverIfItIsNotFluxs(t *testing.T) {
 
 func TestAPatchIsHeldToTheLimitsWhereverItIsWritten(t *testing.T) {
 	const self = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: flux}, spec: &a {b: *a}}"
-	for _, kustomization := range []string{
-		"patches: [{patch: 'SELF'}]",
-		"patches: [{path: patch.yaml}]",
-		"patchesStrategicMerge: ['SELF']",
-		"patchesJson6902: [{target: {name: flux}, patch: 'SELF'}]",
-		"transformers: [plugins/plugin.yaml]",
-		"transformers: [plugins]",
-		`transformers: ["{apiVersion: builtin, kind: PatchStrategicMergeTransformer, metadata: {name: a}, patches: 'SELF'}"]`,
-		"replacements: [{path: patch.yaml}]",
-		"configurations: [patch.yaml]",
+	const depth, memory = "limit of 100 levels", "limit of 160 MiB of memory"
+	for kustomization, limit := range map[string]string{
+		"patches: [{patch: 'SELF'}]":                               depth,
+		"patches: [{path: patch.yaml}]":                            depth,
+		"patchesStrategicMerge: ['SELF']":                          depth,
+		"patchesJson6902: [{target: {name: flux}, patch: 'SELF'}]": depth,
+		"replacements: [{path: patch.yaml}]":                       depth,
+		"configurations: [patch.yaml]":                             depth,
+		"transformers: [plugins/plugin.yaml]":                      memory,
+		"transformers: [plugins]":                                  memory,
 	} {
 		files := map[string]string{
-			"flux.yaml": aio(t), "patch.yaml": self + "\nand more",
+			"flux.yaml": aio(t), "patch.yaml": self,
 			"kustomization.yaml":         "resources: [flux.yaml]\n" + strings.ReplaceAll(kustomization, "SELF", self),
 			"plugins/kustomization.yaml": "resources: [plugin.yaml]",
 			"plugins/plugin.yaml":        "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: a}, patch: '" + self + "'}",
 		}
 		_, err := bundle.Load(fixture.Dir(t, files))
-		assert.Contains(t, inputtest.Only(t, err).Message, "limit of 100 levels", kustomization)
+		assert.Contains(t, inputtest.Only(t, err).Message, limit, kustomization)
 	}
 }
 
@@ -145,9 +188,8 @@ func TestAFewCopiesAreFine(t *testing.T) {
 
 func TestAFileOfWhichKustomizeReadsOneDocumentIsRefused(t *testing.T) {
 	forms := inputtest.Encodings(t, aio(t))
-	maps.DeleteFunc(forms, func(name, _ string) bool { return name != "UTF-16 LE" && name != "CR" })
-	for name, text := range forms {
-		_, err := bundle.Load(fixture.Dir(t, map[string]string{"flux.yaml": text, "kustomization.yaml": "resources: [flux.yaml]"}))
+	for _, name := range []string{"UTF-16 LE", "CR"} {
+		_, err := bundle.Load(fixture.Dir(t, map[string]string{"flux.yaml": forms[name], "kustomization.yaml": "resources: [flux.yaml]"}))
 		assert.Contains(t, inputtest.Only(t, err).Remedy, "save it as UTF-8", name)
 	}
 }

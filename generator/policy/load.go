@@ -15,7 +15,7 @@ const maxSize = 1 << 20
 
 // Load reads a policy file. Its error is a [problem.List].
 func Load(path string) (*Policy, error) {
-	text, err := input.ReadFile(path, maxSize)
+	text, err := input.ReadFile(path, path, maxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,8 @@ func appendJSON(out []byte, n *yaml.Node) []byte {
 	case yaml.MappingNode:
 		out = append(out, '{')
 		for key, value := range pairs(n) {
-			out = append(appendJSON(append(appendString(out, key.Value), ':'), value), ',')
+			out = append(appendString(out, key.Value), ':')
+			out = append(appendJSON(out, value), ',')
 		}
 		return closeJSON(out, '}')
 	case yaml.SequenceNode:

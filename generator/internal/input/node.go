@@ -30,18 +30,15 @@ func (n Node) Field(name string) Node {
 	return Node{}
 }
 
-// Keys yields a map's keys.
-func (n Node) Keys() iter.Seq[Node] {
-	return func(yield func(Node) bool) {
-		if !n.Present() || n.yaml.Kind != yaml.MappingNode {
-			return
-		}
+// Keys returns a map's keys.
+func (n Node) Keys() []Node {
+	var keys []Node
+	if n.Present() && n.yaml.Kind == yaml.MappingNode {
 		for key := range pairs(n.yaml) {
-			if !yield(Node{n.file, key}) {
-				return
-			}
+			keys = append(keys, Node{n.file, key})
 		}
 	}
+	return keys
 }
 
 // Items returns the items of a list, and none for anything else.

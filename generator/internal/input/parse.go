@@ -29,57 +29,59 @@ type Parser struct {
 
 // Parse parses a document. The node of an empty one is not Present.
 func (p *Parser) Parse(d Document) (Node, problem.List) {
-	if d.Oversized() {
-		return Node{}, d.Refusal()
-	}
-	root, err := d.parse()
-	if err != nil {
-		return Node{}, problem.List{d.syntaxProblem(err)}
-	}
-	node, r := p.resolve(d, root)
+	node, r := p.parse(d)
 	return node, r.problems
 }
 
-// Scan parses a document that is meant for a reader with no limits. It refuses
-// only what is past a limit, and leaves any other fault to that reader.
+// Scan parses a document that kustomize will read too. It refuses only what is
+// past a limit, and leaves any other fault for kustomize to report.
 func (p *Parser) Scan(d Document) (Node, error) {
-	if d.Oversized() {
-		return Node{}, d.Refusal()
-	}
-	root, err := d.parse()
-	if isTooDeep(err) {
-		return Node{}, problem.List{d.syntaxProblem(err)}
-	}
-	node, r := p.resolve(d, root)
-	if r.gaveUp {
+	node, r := p.parse(d)
+	if r.pastLimit {
 		return Node{}, r.problems
 	}
 	return node, nil
 }
 
-func (p *Parser) resolve(d Document, root *yaml.Node) (Node, *resolver) {
+func (p *Parser) parse(d Document) (Node, *resolver) {
 	r := &resolver{Parser: p, start: d.Start, flow: strings.HasPrefix(d.Text, "{")}
-	if root == nil {
+	if d.Oversized() {
+		r.refuseAtLimit(d.Start, fmt.Sprintf("this document has more than the limit of %d entries", maxEntries),
+			`split it with "---", or leave out what is not Flux`)
 		return Node{}, r
 	}
-	return Node{d.Start.File, r.resolve(root, 0, false)}, r
+	root, err := d.parse()
+	switch {
+	case err != nil && strings.Contains(err.Error(), "max depth"):
+		r.refuseDepth(d.Start)
+	case err != nil:
+		r.problems.Add(d.syntaxProblem(err))
+	case root != nil:
+		return Node{d.Start.File, r.resolve(root, 0, false)}, r
+	}
+	return Node{}, r
 }
 
-// Before a value in JSON, YAML would make such a comment a part of it.
+// slashComment finds a // or /* comment in JSON, which YAML would read as part of the next value.
 var slashComment = regexp.MustCompile(`(^|\s)(//|/\*)\s`)
 
-func tooDeep(at problem.Position) problem.Problem {
-	return problem.Problem{Position: at,
-		Message: fmt.Sprintf("values nest deeper than the limit of %d levels", maxDepth),
-		Remedy:  "flatten them, and let no alias refer to itself"}
-}
-
+// resolver copies a parsed tree, and expands its aliases and merge keys.
 type resolver struct {
 	*Parser
-	start    problem.Position
-	flow     bool
-	gaveUp   bool
-	problems problem.List
+	start problem.Position
+	// flow is set for a document in braces, which may have been meant as JSON.
+	flow      bool
+	pastLimit bool
+	problems  problem.List
+}
+
+func (r *resolver) refuseAtLimit(at problem.Position, message, remedy string) {
+	r.problems.Refuse(at, message, remedy)
+	r.pastLimit = true
+}
+
+func (r *resolver) refuseDepth(at problem.Position) {
+	r.refuseAtLimit(at, fmt.Sprintf("values nest deeper than the limit of %d levels", maxDepth), "flatten them, and let no alias refer to itself")
 }
 
 func (r *resolver) at(n *yaml.Node) problem.Position {
@@ -91,17 +93,15 @@ func (r *resolver) resolve(n *yaml.Node, depth int, inAlias bool) *yaml.Node {
 		r.aliased += 1 + len(n.Value)/BytesPerValue
 	}
 	switch {
-	case r.gaveUp:
+	case r.pastLimit:
 	case depth > maxDepth:
-		r.problems.Add(tooDeep(r.at(n)))
-		r.gaveUp = true
+		r.refuseDepth(r.at(n))
 	case inAlias && r.aliased > maxAliasNodes:
-		r.problems.Refuse(r.at(n), fmt.Sprintf("aliases expand past the limit of %d values", maxAliasNodes), "write the values out")
-		r.gaveUp = true
+		r.refuseAtLimit(r.at(n), fmt.Sprintf("aliases expand past the limit of %d values", maxAliasNodes), "write the values out")
 	}
 	out := &yaml.Node{Kind: n.Kind, Style: n.Style, Tag: n.Tag, Value: n.Value, Line: r.at(n).Line}
 	switch {
-	case r.gaveUp:
+	case r.pastLimit:
 	case n.Kind == yaml.AliasNode:
 		return r.resolve(n.Alias, depth+1, true)
 	case r.flow && n.Kind == yaml.ScalarNode && n.Style == 0 && slashComment.MatchString(n.Value):
@@ -110,7 +110,7 @@ func (r *resolver) resolve(n *yaml.Node, depth int, inAlias bool) *yaml.Node {
 		out.Content = r.resolveMapping(n, depth, inAlias)
 	default:
 		for _, item := range n.Content {
-			if r.gaveUp {
+			if r.pastLimit {
 				break
 			}
 			out.Content = append(out.Content, r.resolve(item, depth+1, inAlias))
@@ -123,10 +123,11 @@ func (r *resolver) resolveMapping(n *yaml.Node, depth int, inAlias bool) []*yaml
 	var content, merged []*yaml.Node
 	seen := make(map[string]int, len(n.Content)/2)
 	for rawKey, rawValue := range pairs(n) {
-		key, value := r.resolve(rawKey, depth+1, inAlias), r.resolve(rawValue, depth+1, inAlias)
+		key := r.resolve(rawKey, depth+1, inAlias)
+		value := r.resolve(rawValue, depth+1, inAlias)
 		first, duplicate := seen[key.Value]
 		switch {
-		case r.gaveUp:
+		case r.pastLimit:
 			return nil
 		case key.Kind != yaml.ScalarNode:
 			r.problems.Refuse(r.at(rawKey), "a key is a list or a map", "if this is a {{ template }}, render it first")

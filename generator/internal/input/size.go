@@ -1,13 +1,10 @@
 package input
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 const (
@@ -33,27 +30,6 @@ func size(n *yaml.Node) int {
 	return total
 }
 
-// Lengths returns the number of entries of each map and list in a node.
-func (n Node) Lengths() []int {
-	if n.yaml == nil {
-		return nil
-	}
-	return appendLengths(nil, n.yaml)
-}
-
-func appendLengths(lengths []int, n *yaml.Node) []int {
-	switch n.Kind {
-	case yaml.MappingNode:
-		lengths = append(lengths, len(n.Content)/2)
-	case yaml.SequenceNode:
-		lengths = append(lengths, len(n.Content))
-	}
-	for _, child := range n.Content {
-		lengths = appendLengths(lengths, child)
-	}
-	return lengths
-}
-
 // Oversized reports that a document is too large to parse. The parser has no
 // limit of its own, so this counts the marks that could each start an entry.
 func (d Document) Oversized() bool {
@@ -65,13 +41,6 @@ func (d Document) Oversized() bool {
 		entries += strings.Count(d.Text, mark)
 	}
 	return entries > maxEntries
-}
-
-// Refusal is the problem of a document that is Oversized.
-func (d Document) Refusal() problem.List {
-	return problem.List{{Position: d.Start,
-		Message: fmt.Sprintf("this document has more than the limit of %d entries", maxEntries),
-		Remedy:  `split it with "---", or leave out what is not Flux`}}
 }
 
 // Head returns the lines that say which object a document is. In any layout

@@ -25,7 +25,8 @@ func Split(file, text string) iter.Seq[Document] {
 		return splitJSON(file, text)
 	}
 	return func(yield func(Document) bool) {
-		start, startLine, offset, number := 0, 1, 0, 0
+		var start, offset, number int
+		startLine := 1
 		cut := func(end int) bool {
 			return !hasContent(text[start:end]) || yield(Document{problem.Position{File: file, Line: startLine}, text[start:end]})
 		}
@@ -38,9 +39,11 @@ func Split(file, text string) iter.Seq[Document] {
 			case (opens || closes) && !cut(offset):
 				return
 			case opens:
-				start, startLine = offset, number
+				start = offset
+				startLine = number
 			case closes:
-				start, startLine = offset+len(line), number+1
+				start = offset + len(line)
+				startLine = number + 1
 			}
 			offset += len(line)
 		}
@@ -89,7 +92,8 @@ func isJSONStream(text string) bool {
 func splitJSON(file, text string) iter.Seq[Document] {
 	return func(yield func(Document) bool) {
 		decoder := json.NewDecoder(strings.NewReader(text))
-		line, counted := 1, 0
+		line := 1
+		counted := 0
 		for size := length(0); decoder.Decode(&size) == nil; {
 			end := int(decoder.InputOffset())
 			start := end - int(size)
@@ -122,7 +126,8 @@ func asYAML(value string) string {
 // IsOnly reports, without parsing, that the document is a single object of the
 // given kind. Two objects that lack the "---" between them are not.
 func (d Document) IsOnly(kind string) bool {
-	kinds, versions, found := 0, 0, false
+	var kinds, versions int
+	found := false
 	for line := range strings.Lines(d.Text) {
 		if value, ok := strings.CutPrefix(line, "kind:"); ok {
 			kinds++

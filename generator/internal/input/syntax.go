@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -18,7 +19,7 @@ var (
 	opensABlock = regexp.MustCompile(`(^|\s)[|>][-+\d]*\s*(#.*)?\n$`)
 )
 
-// parse returns no node for a document that is empty, or whose first value is broken.
+// parse returns no node for an empty document.
 func (d Document) parse() (*yaml.Node, error) {
 	root, err := parseWhole(d.Text)
 	if err != nil && strings.Contains(d.Text, "\t") {
@@ -37,14 +38,10 @@ func parseWhole(text string) (*yaml.Node, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	switch err := decoder.Decode(&second); {
-	case errors.Is(err, io.EOF):
-		return first.Content[0], nil
-	case err == nil:
-		return first.Content[0], errors.New("a second value follows the first")
-	default:
-		return first.Content[0], err
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) {
+		return nil, cmp.Or(err, errors.New("a second value follows the first"))
 	}
+	return first.Content[0], nil
 }
 
 // untabComments removes the indentation of comments and blank lines that have
@@ -54,7 +51,8 @@ func untabComments(text string) string {
 	var out strings.Builder
 	block := outside // or the indentation of the block's text
 	for line := range strings.Lines(text) {
-		rest, indent := strings.TrimLeft(line, " \t"), len(line)-len(strings.TrimLeft(line, " "))
+		rest := strings.TrimLeft(line, " \t")
+		indent := len(line) - len(strings.TrimLeft(line, " "))
 		blank := strings.TrimSpace(rest) == ""
 		if block == opening && !blank {
 			block = indent
@@ -75,22 +73,18 @@ func untabComments(text string) string {
 	return out.String()
 }
 
-func isTooDeep(err error) bool { return err != nil && strings.Contains(err.Error(), "max depth") }
-
 // syntaxProblem passes on the parser's words. Its line may be that of the
 // enclosing block, so the fault is there or below.
 func (d Document) syntaxProblem(err error) problem.Problem {
-	at, cause := d.Start, err.Error()
+	at := d.Start
+	cause := err.Error()
 	if match := parserLine.FindStringSubmatch(cause); match != nil {
 		line, _ := strconv.Atoi(match[1]) // it names none for the first
 		at.Line += min(max(line-1, 0), strings.Count(strings.TrimSuffix(d.Text, "\n"), "\n"))
 		cause = cause[len(match[0]):]
 	}
 	remedy := "from this line on, check the indentation, quotes and brackets, look for tabs, no-break spaces and pasted marks, and check that the file was not cut short"
-	switch {
-	case isTooDeep(err):
-		return tooDeep(at)
-	case strings.HasPrefix(cause, "unknown anchor"):
+	if strings.HasPrefix(cause, "unknown anchor") {
 		remedy = `put a glob in quotes, since YAML reads a leading "*" as an alias`
 	}
 	return problem.Problem{Position: at, Message: "not valid YAML: " + cause, Remedy: remedy}

@@ -12,9 +12,11 @@ import (
 
 func TestBytesThatAreNotTextAreRefused(t *testing.T) {
 	for text, says := range map[string]string{
-		"a: 1\n# caf\xe9\n":             "file:2: this line is neither UTF-8 nor UTF-16 text",
-		"\x1f\x8b\x08\x00":              "file:1: this line is neither",
-		"\xff\xfe\x00\x00a\x00\x00\x00": "file:1: this line is neither",
+		"a: 1\n# caf\xe9\n":             "file:2: this line is not UTF-8 text",
+		"\x1f\x8b\x08\x00":              "file:1: this line has a zero byte",
+		"\xff\xfe\x00\x00a\x00\x00\x00": "file:1: this line has a zero byte",
+		"a\x00:\x00 \x001\x00":          "UTF-16 with no byte order mark",
+		"\x00a\x00:\x00 \x001":          "UTF-16 with no byte order mark",
 		"\xff\xfea\x00:":                "the file was not cut short",
 	} {
 		_, err := input.Read("file", strings.NewReader(text), 1<<20)

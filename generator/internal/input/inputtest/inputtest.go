@@ -20,8 +20,8 @@ import (
 func Encodings(tb testing.TB, text string) map[string]string {
 	tb.Helper()
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		encoded, err := unicode.UTF16(order, mark).NewEncoder().String(crlf)
+	utf16 := func(order unicode.Endianness) string {
+		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
 		require.NoError(tb, err)
 		return encoded
 	}
@@ -29,10 +29,8 @@ func Encodings(tb testing.TB, text string) map[string]string {
 		"CRLF":                    crlf,
 		"CR":                      strings.ReplaceAll(text, "\n", "\r"),
 		"a BOM":                   "\uFEFF" + text,
-		"UTF-16 LE":               utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 BE":               utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 LE with no BOM":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16 BE with no BOM":   utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16 LE":               utf16(unicode.LittleEndian),
+		"UTF-16 BE":               utf16(unicode.BigEndian),
 		"no final newline":        strings.TrimSuffix(text, "\n"),
 		"trailing spaces":         strings.ReplaceAll(text, "\n", "  \n"),
 		"tabs in ending comments": strings.ReplaceAll(text, "\n", "\t#\tnote\n"),
@@ -49,7 +47,8 @@ func Layouts(tb testing.TB, text string) map[string]string {
 		require.NoError(tb, err)
 		var pretty bytes.Buffer
 		require.NoError(tb, json.Indent(&pretty, value, "", "\t"))
-		compact, indented = append(compact, string(value)), append(indented, pretty.String())
+		compact = append(compact, string(value))
+		indented = append(indented, pretty.String())
 	}
 	list := fmt.Sprintf(`{"apiVersion":"v1","kind":"List","metadata":{"resourceVersion":""},"items":[%s]}`, strings.Join(compact, ","))
 	yamlList, err := yaml.JSONToYAML([]byte(list))

@@ -29,7 +29,7 @@ import (
 const jobsHeapLimit = "GOMEMLIMIT=60MiB"
 
 // withinTheJobsMemory runs shardgen with the Job's GOMEMLIMIT, and checks its peak against
-// the Job's 128Mi. The kernel ends a run that goes far past that, or past 30s of CPU.
+// the Job's 256Mi. The kernel ends a run that goes far past that, or past 30s of CPU.
 func withinTheJobsMemory(t *testing.T, args ...string) (out string, code int) {
 	t.Helper()
 	const caps = `ulimit -d 400000 && ulimit -t 30 && exec "$@"`
@@ -41,7 +41,10 @@ func withinTheJobsMemory(t *testing.T, args ...string) (out string, code int) {
 	kib, err := strconv.Atoi(strings.TrimSpace(read(t, peakFile)))
 	require.NoError(t, err)
 	t.Logf("%d MiB, %s of CPU", kib>>10, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Round(10*time.Millisecond))
-	assert.LessOrEqual(t, kib>>10, 128, "peak memory in MiB")
+	// GNU time gives the larger of the two processes. They share the program's
+	// code, and the one that waits for kustomize holds little else.
+	const waiting = 24
+	assert.LessOrEqual(t, kib>>10, 256-waiting, "peak memory in MiB")
 	return string(text[:min(len(text), 2000)]), cmd.ProcessState.ExitCode()
 }
 
@@ -90,10 +93,10 @@ func TestAnInputIsReadWithinTheJobsMemoryOrRefusedByItsLimit(t *testing.T) {
 	}{
 		"aliases in a patch":         {bundle: patch(patchHead + inputtest.AliasBomb(7)), limit: "100000 values"},
 		"a patch that holds itself":  {bundle: patch(patchHead + "spec: &a {b: *a}"), limit: "100 levels"},
-		"copies in one patch":        {bundle: patch(numbered(24, "- "+copying+"\n")), limit: "200000 values"},
-		"copies in many patches":     {bundle: patches(numbered(24, "- {target: {kind: Deployment}, patch: '- "+copying+"'}\n")), limit: "200000 values"},
+		"copies in one patch":        {bundle: patch(numbered(24, "- "+copying+"\n")), limit: "160 MiB of memory"},
+		"copies in many patches":     {bundle: patches(numbered(24, "- {target: {kind: Deployment}, patch: '- "+copying+"'}\n")), limit: "160 MiB of memory"},
 		"as many copies as may be":   {bundle: patch(numbered(8, "- "+copying+"\n") + numbered(8, "- {op: remove, path: /spec/c#}\n"))},
-		"overlays that double":       {bundle: diamond, limit: "200000 values"},
+		"overlays that double":       {bundle: diamond, limit: "160 MiB of memory"},
 		"deep nesting":               {bundle: built(configMap + "data: " + strings.Repeat("{a: ", 9000) + strings.Repeat("}", 9000)), limit: "100 levels"},
 		"a list of 1 MB":             {bundle: beside(configMap + list(1e6))},
 		"a list of 15 MB":            {bundle: beside(configMap + list(15e6))},
@@ -103,7 +106,7 @@ func TestAnInputIsReadWithinTheJobsMemoryOrRefusedByItsLimit(t *testing.T) {
 		"a text of 15 MB, built":     {bundle: built(configMap + "data: {a: " + strings.Repeat("x", 15e6) + "}")},
 		"the densest document":       {bundle: beside(configMap + "data: {" + numbered(99_000, "k#,") + "}")},
 		"a long map, built":          {bundle: built(configMap + "data: {" + numbered(25_000, "k#: v,") + "}")},
-		"a long list in a patch":     {bundle: patch(patchHead + "spec: {template: {spec: {volumes: [" + numbered(15_000, "{name: v#},") + "]}}}"), limit: "200000 values"},
+		"a long list in a patch":     {bundle: patch(patchHead + "spec: {template: {spec: {volumes: [" + numbered(25_000, "{name: v#},") + "]}}}"), limit: "10 s of CPU time"},
 		"many Services":              {bundle: beside(numbered(100_000, service)), limit: "300000 values"},
 		"many Services, built":       {bundle: built(numbered(5000, service)), limit: "1500 objects"},
 		"a large build":              {bundle: built(numbered(600, service+"spec: {ports: ["+strings.Repeat("{port: 1, name: a},", 60)+"]}\n"))},
