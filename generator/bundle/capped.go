@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,6 +10,8 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"regexp"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"syscall"
@@ -44,8 +47,7 @@ func init() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // until the first process ends
 		os.Exit(1)
 	}()
-	// Garbage is collected well before it could count against the limit.
-	debug.SetMemoryLimit(maxBuildMemory * 3 / 4)
+	limitMemory()
 	result, err := buildWithinLimits(l)
 	if err != nil {
 		result.Problems = l.buildFailed(l.Path, err)
@@ -55,6 +57,23 @@ func init() {
 	}
 	os.Exit(0)
 }
+
+func limitMemory() {
+	// Garbage is collected well before it could count against the limit.
+	debug.SetMemoryLimit(maxBuildMemory * 3 / 4)
+	// A few huge allocations can outrun withinLimits, so the kernel has a limit
+	// too. git would inherit it, but the Job's image has no git.
+	if _, err := exec.LookPath("git"); err != nil && runtime.GOOS == "linux" {
+		const limit = maxBuildMemory + 80<<20                                               // the Go runtime maps more than it uses
+		_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: limit, Max: limit}) // it fails if a lower one is set
+	}
+}
+
+var (
+	memoryLimit = fmt.Sprintf("%d MiB of memory", maxBuildMemory>>20)
+	// outOfMemory matches how the Go runtime dies when the kernel denies it memory. A panic reads otherwise.
+	outOfMemory = regexp.MustCompile(`(?m)^(fatal error|SIGSEGV):`)
+)
 
 // buildInOwnProcess starts that process, and waits for its result.
 func buildInOwnProcess(ctx context.Context, l location) (buildResult, error) {
@@ -72,11 +91,16 @@ func buildInOwnProcess(ctx context.Context, l location) (buildResult, error) {
 	if l.Root != "" {
 		cmd.Env = append(cmd.Env, "PATH=") // without git, kustomize cannot clone
 	}
-	cmd.Stderr = os.Stderr
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
 	if _, err := cmd.StdinPipe(); err != nil {
 		return result, err
 	}
 	reply, err := cmd.Output()
+	if err != nil && outOfMemory.Match(stderr.Bytes()) {
+		return buildResult{Problems: tooCostly(l, memoryLimit)}, nil
+	}
+	_, _ = stderr.WriteTo(os.Stderr) // kustomize's warnings
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
 	}
@@ -110,16 +134,17 @@ func withinLimits[T any](l location, maxCPU time.Duration, work func() (T, error
 		}
 		switch {
 		case memoryInUse() > maxBuildMemory:
-			return none, tooCostly(l, fmt.Sprintf("%d MiB of memory", maxBuildMemory>>20))
+			return none, tooCostly(l, memoryLimit)
 		case cpuTime()-start > maxCPU:
 			return none, tooCostly(l, fmt.Sprintf("%.0f s of CPU time", maxCPU.Seconds()))
 		}
 	}
 }
 
-func tooCostly(l location, limit string) error {
-	return problem.New(problem.Position{File: l.name(l.Path)}, "building it takes more than the limit of "+limit,
-		"shorten its longest lists, copy no field into itself, or "+passFluxAlone)
+func tooCostly(l location, limit string) problem.List {
+	return problem.List{{Position: problem.Position{File: l.name(l.Path)},
+		Message: "building it takes more than the limit of " + limit,
+		Remedy:  "shorten its longest lists, copy no field into itself, or " + passFluxAlone}}
 }
 
 func memoryInUse() uint64 {
