@@ -31,7 +31,8 @@ func Expand(s string, c *corev1.Container, namespace string) string {
 	}
 	known := map[string]string{}
 	for _, v := range c.Env {
-		value, literal := expand(v.Value, known), v.ValueFrom == nil
+		value := expand(v.Value, known)
+		literal := v.ValueFrom == nil
 		switch {
 		case literal && len(value) <= maxValue:
 			known[v.Name] = value

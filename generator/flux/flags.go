@@ -47,7 +47,8 @@ func (a Args) Flags() []Flag {
 		name, value, joined := strings.Cut(a[i], "=")
 		flag := Flag{name, value, i, i + 1}
 		if !joined && i+1 < len(a) && !strings.HasPrefix(a[i+1], "-") {
-			flag.Value, flag.end = a[i+1], i+2
+			flag.Value = a[i+1]
+			flag.end = i + 2
 		}
 		flags = append(flags, flag)
 	}
@@ -66,7 +67,8 @@ func (a Args) end() int {
 func (a Args) Get(name string) (value string, found bool) {
 	for _, flag := range a.Flags() {
 		if flag.Name == name {
-			value, found = flag.Value, true
+			value = flag.Value
+			found = true
 		}
 	}
 	return value, found
@@ -95,7 +97,9 @@ func (a Args) Replace(name string, with ...string) Args {
 
 // ReplaceAll is Replace for many flags, in one pass. New ones follow in the order of their names.
 func (a Args) ReplaceAll(with map[string][]string) Args {
-	out, pending, copied := a[:0:0], maps.Clone(with), 0
+	out := a[:0:0]
+	pending := maps.Clone(with)
+	copied := 0
 	for _, flag := range a.Flags() {
 		if _, replaced := with[flag.Name]; replaced {
 			out = append(append(out, a[copied:flag.start]...), pending[flag.Name]...)

@@ -45,7 +45,8 @@ func TestAVersionIgnoresTheRegistry(t *testing.T) {
 }
 
 func TestARebuiltImageIsKnownByMoreThanItsName(t *testing.T) {
-	variable, flags := []corev1.EnvVar{{Name: "RUNTIME_NAMESPACE"}}, []string{"--watch-all-namespaces=true"}
+	variable := []corev1.EnvVar{{Name: "RUNTIME_NAMESPACE"}}
+	flags := []string{"--watch-all-namespaces=true"}
 	for _, c := range []corev1.Container{
 		{Image: "mirror/flux-helm-controller-fips:v1"},
 		{Image: "${registry:=mirror}/helm-controller:${tag:=v1}"},

@@ -22,7 +22,8 @@ type Watch struct {
 // WatchOf reads what a controller in the given namespace watches. With an
 // error it returns a watch of everything, which is the safe guess for a guard.
 func WatchOf(c *corev1.Container, namespace string) (Watch, error) {
-	args, watch := ArgsOf(c), Watch{Selector: labels.Everything()}
+	args := ArgsOf(c)
+	watch := Watch{Selector: labels.Everything()}
 	if args.turnsOff(allNamespacesFlag) {
 		watch.Namespace = namespace
 	}

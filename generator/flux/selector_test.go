@@ -34,7 +34,8 @@ func TestWatchesOverlapIfSomeObjectMatchesBoth(t *testing.T) {
 		{"key>1", "key<3", true},
 		{"key>1", "key<2", false},
 	} {
-		a, b := watch(t, "ns", c.a), watch(t, "ns", c.b)
+		a := watch(t, "ns", c.a)
+		b := watch(t, "ns", c.b)
 		assert.Equal(t, c.overlap, a.Overlaps(b), c)
 		assert.Equal(t, c.overlap, b.Overlaps(a), c)
 	}

@@ -82,7 +82,8 @@ func (v validator) args(at string, args []string) {
 func (v validator) resources(at string, list corev1.ResourceList) {
 	standard := []string{"cpu", "memory", "ephemeral-storage"}
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		text, amount := string(name), list[name]
+		text := string(name)
+		amount := list[name]
 		field := at + "." + text
 		v.require(slices.Contains(standard, text) || strings.Contains(text, "/") || strings.HasPrefix(text, corev1.ResourceHugePagesPrefix),
 			field, "is not a resource", suggest.Remedy(text, standard))

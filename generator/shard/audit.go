@@ -65,15 +65,15 @@ func (b *builder) audit() {
 	b.warnOfNeighbours()
 }
 
-// object refuses the shard for what stands at path, unless the policy waives the rule.
-func (b *builder) object(r rule, path, what, remedy string) {
+// refuse refuses the shard for what stands at path, unless the policy waives the rule.
+func (b *builder) refuse(r rule, path, what, remedy string) {
 	if b.problems.Full() {
 		return
 	}
-	b.objectAt(b.origin(path), r, path, what, remedy)
+	b.refuseAt(b.origin(path), r, path, what, remedy)
 }
 
-func (b *builder) objectAt(at problem.Position, r rule, path, what, remedy string) {
+func (b *builder) refuseAt(at problem.Position, r rule, path, what, remedy string) {
 	for _, waiver := range b.settings.Waivers {
 		if r != ruleShard && waiver.Rule == string(r) {
 			b.decisions = append(b.decisions, Decision{Path: path, Action: Waived, Reason: fmt.Sprintf("%s: %s", r, waiver.Reason), Source: b.settings.At("waivers")})

@@ -36,7 +36,7 @@ func (b *builder) auditChoicesIn(path string, v reflect.Value) {
 		}
 	case reflect.Struct:
 		if set := alternativesSet(v); len(set) > 1 {
-			b.object(ruleShard, path, "has "+strings.Join(set, " and ")+", of which only one may be set",
+			b.refuse(ruleShard, path, "has "+strings.Join(set, " and ")+", of which only one may be set",
 				fmt.Sprintf(`a patch merges, so remove the other in it, as with "%s: null"`, set[0]))
 		}
 		for field, content := range v.Fields() {

@@ -17,7 +17,7 @@ func (b *builder) auditEnv(path string, c *corev1.Container) {
 		at := item(path+".env", v.Name)
 		// A proxy that is let through needs its NO_PROXY, which then holds nothing of the parent's.
 		if glob := b.settings.Env.DeniedBy(v.Name); glob != "" && hasValue(v) && (!isNoProxy(v) || !usesProxy(c)) {
-			b.object(ruleDeniedEnv, at, "is set, but also denied by "+glob, "take it off env.deny, or do not set it")
+			b.refuse(ruleDeniedEnv, at, "is set, but also denied by "+glob, "take it off env.deny, or do not set it")
 		}
 		if v.ValueFrom != nil {
 			b.auditContainerReference(at, v.ValueFrom.ResourceFieldRef)
@@ -25,7 +25,7 @@ func (b *builder) auditEnv(path string, c *corev1.Container) {
 	}
 	inherited := flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name).Env
 	if c.Name == b.container && indexOfVar(c.Env, apiHostVar) >= 0 && indexOfVar(c.Env, apiPortVar) < 0 && indexOfVar(inherited, apiPortVar) >= 0 {
-		b.object(ruleDanglingReference, item(path+".env", apiHostVar), "is kept without "+apiPortVar, "deny both, or neither")
+		b.refuse(ruleDanglingReference, item(path+".env", apiHostVar), "is kept without "+apiPortVar, "deny both, or neither")
 	}
 }
 
@@ -33,13 +33,14 @@ func (b *builder) auditEnv(path string, c *corev1.Container) {
 func (b *builder) auditReferences(path string, c *corev1.Container) {
 	check := func(at, text string, defined []corev1.EnvVar) {
 		for _, name := range flux.References(text) {
-			i, denied := indexOfVar(defined, name), b.settings.Env.DeniedBy(name) != ""
+			i := indexOfVar(defined, name)
+			denied := b.settings.Env.DeniedBy(name) != ""
 			switch {
 			case fromKubelet(name), i >= 0 && (!denied || hasValue(defined[i])), len(c.EnvFrom) > 0 && !denied:
 			case denied:
-				b.object(ruleDanglingReference, at, fmt.Sprintf("refers to $(%s), which is denied", name), "deny or replace this too, or take "+name+" off env.deny")
+				b.refuse(ruleDanglingReference, at, fmt.Sprintf("refers to $(%s), which is denied", name), "deny or replace this too, or take "+name+" off env.deny")
 			default:
-				b.object(ruleDanglingReference, at, fmt.Sprintf("refers to $(%s), which is not set before it", name), fmt.Sprintf("set it, or write $$(%s) for the literal text", name))
+				b.refuse(ruleDanglingReference, at, fmt.Sprintf("refers to $(%s), which is not set before it", name), fmt.Sprintf("set it, or write $$(%s) for the literal text", name))
 			}
 		}
 	}
@@ -70,7 +71,7 @@ func (b *builder) auditLoopback(path string, c *corev1.Container) {
 	check := func(at, text, remedy string) {
 		for _, word := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '=' || unicode.IsSpace(r) }) {
 			if address := flux.ParseAddress(word); address.Loopback() && !b.listensOn(address.Port) {
-				b.object(ruleLoopbackPeer, at, "points at loopback, where a shard has no such peer", remedy)
+				b.refuse(ruleLoopbackPeer, at, "points at loopback, where a shard has no such peer", remedy)
 			}
 		}
 	}
@@ -89,7 +90,7 @@ func (b *builder) auditLoopback(path string, c *corev1.Container) {
 	}
 	for _, server := range b.peers.artifacts {
 		if flux.ParseAddress(server.host).Loopback() {
-			b.objectAt(server.at, ruleLoopbackPeer, server.path, "advertises artifacts on loopback, which a shard cannot reach", "set it to a Service's name in the bundle")
+			b.refuseAt(server.at, ruleLoopbackPeer, server.path, "advertises artifacts on loopback, which a shard cannot reach", "set it to a Service's name in the bundle")
 		}
 	}
 	if dns := b.pod().DNSConfig; dns != nil {
@@ -113,6 +114,6 @@ func (b *builder) listensOn(port int32) bool {
 func (b *builder) auditProxy(path string, c *corev1.Container) {
 	lacksAPI := func(v corev1.EnvVar) bool { return isNoProxy(v) && !strings.Contains(v.Value, apiHostValue) }
 	if usesProxy(c) && (!slices.ContainsFunc(c.Env, isNoProxy) || slices.ContainsFunc(c.Env, lacksAPI)) {
-		b.object(ruleProxyBypass, path+".env", "sends the API server's traffic to a proxy, where a shard can hang", "set the proxy with env.set, which adds the bypass")
+		b.refuse(ruleProxyBypass, path+".env", "sends the API server's traffic to a proxy, where a shard can hang", "set the proxy with env.set, which adds the bypass")
 	}
 }

@@ -40,7 +40,7 @@ func (b *builder) auditIdentity() bool {
 	}
 	for _, field := range sortedKeys(intact) {
 		if !intact[field] {
-			b.object(ruleShard, field, "is part of what makes it a shard", "do not change it in the policy")
+			b.refuse(ruleShard, field, "is part of what makes it a shard", "do not change it in the policy")
 		}
 	}
 	return runsController
@@ -49,7 +49,7 @@ func (b *builder) auditIdentity() bool {
 func (b *builder) auditWatch() {
 	c, path := b.main()
 	if wrapped(c) {
-		b.object(ruleShard, path+".command", "starts the controller through a shell or a wrapper, so its watch selector may never reach it", "run the controller itself, with its flags in args")
+		b.refuse(ruleShard, path+".command", "starts the controller through a shell or a wrapper, so its watch selector may never reach it", "run the controller itself, with its flags in args")
 		return
 	}
 	path = item(path+".args", flux.SelectorFlag)
@@ -63,7 +63,7 @@ func (b *builder) auditWatch() {
 	own, err := flux.WatchOf(c, b.parent.Namespace)
 	keys := own.Keys(label)
 	if err != nil || !slices.Contains(keys, b.key) || slices.ContainsFunc(keys, func(key string) bool { return key != b.key && key != b.intake }) {
-		b.object(ruleShard, path, "must ask for the shard's own key, and no other shard's", "a patch replaces all of args: use the policy's args field instead")
+		b.refuse(ruleShard, path, "must ask for the shard's own key, and no other shard's", "a patch replaces all of args: use the policy's args field instead")
 		return
 	}
 	switch {
@@ -116,18 +116,18 @@ func (b *builder) servesKey(d *bundle.Deployment, own flux.Watch) bool {
 
 func (b *builder) auditSelection() {
 	podLabels := b.deployment.Spec.Template.Labels
-	object := func(kind, name string) {
-		b.object(ruleSelectedByParent, templatePath+".labels", fmt.Sprintf("are selected by the parent's %s %s", kind, name), "remove the label that it selects by")
+	selectedBy := func(kind, name string) {
+		b.refuse(ruleSelectedByParent, templatePath+".labels", fmt.Sprintf("are selected by the parent's %s %s", kind, name), "remove the label that it selects by")
 	}
 	for _, service := range b.neighbouringServices() {
 		if selects(service.Spec.Selector, podLabels) {
-			object("Service", service.Name)
+			selectedBy("Service", service.Name)
 		}
 	}
 	for _, d := range b.bundle.Deployments {
 		selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
 		if err == nil && d.Namespace == b.parent.Namespace && selector.Matches(labels.Set(podLabels)) {
-			object("Deployment", d.Name)
+			selectedBy("Deployment", d.Name)
 		}
 	}
 }

@@ -91,7 +91,8 @@ func findings() []finding {
 			edit: onContainer(func(c *container) { c.VolumeDevices = []corev1.VolumeDevice{{Name: "disk", DevicePath: "/dev/x"}} }), path: containerPath + ".volumeDevices"},
 		{name: "the parent's selector label", rule: "selected-by-parent", says: "are selected by the parent's Deployment flux", setting: "podLabels: {tier: control}",
 			edit: func(d *deployment, pod *podSpec, _ *container) {
-				d.Spec.Template.Labels["tier"], d.Spec.Selector.MatchLabels = "control", map[string]string{"tier": "control"}
+				d.Spec.Template.Labels["tier"] = "control"
+				d.Spec.Selector.MatchLabels = map[string]string{"tier": "control"}
 				pod.Containers = pod.Containers[1:2]
 			}},
 	}

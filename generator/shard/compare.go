@@ -14,9 +14,11 @@ import (
 
 // compare returns a decision, as yet without a reason, for each field that differs.
 func compare(before, after *appsv1.Deployment) []Decision {
-	old, now := leavesOf(before), leavesOf(after)
+	old := leavesOf(before)
+	now := leavesOf(after)
 	var changes []Decision
-	gone, filled := map[string]bool{}, map[string]bool{}
+	gone := map[string]bool{}
+	filled := map[string]bool{}
 	for _, path := range sortedKeys(old) {
 		if _, kept := now[path]; !kept && !slices.ContainsFunc(enclosing(path), func(outer string) bool { return gone[outer] }) {
 			gone[path] = true

@@ -19,7 +19,8 @@ func (b *builder) chooseContainers() {
 
 func (b *builder) choose(list string, containers []corev1.Container) []corev1.Container {
 	return slices.DeleteFunc(containers, func(c corev1.Container) bool {
-		path, choice := item(list, c.Name), b.settings.Containers[c.Name]
+		path := item(list, c.Name)
+		choice := b.settings.Containers[c.Name]
 		switch {
 		case c.Name == b.container:
 			return false
@@ -31,7 +32,7 @@ func (b *builder) choose(list string, containers []corev1.Container) []corev1.Co
 			b.dropped(path, "the policy drops it")
 			b.because("containers." + c.Name)
 		default:
-			b.object(ruleLostContainer, path, "is not a Flux controller, and the shard may depend on it",
+			b.refuse(ruleLostContainer, path, "is not a Flux controller, and the shard may depend on it",
 				fmt.Sprintf("decide in the policy with containers: {%s: keep} or drop", c.Name))
 			b.dropped(path, "the policy does not keep it")
 		}
@@ -46,7 +47,8 @@ func (b *builder) buildResources() {
 			if *into == nil {
 				*into = corev1.ResourceList{}
 			}
-			amount, setting := from[name].DeepCopy(), "resources."+field+"."+string(name)
+			amount := from[name].DeepCopy()
+			setting := "resources." + field + "." + string(name)
 			(*into)[name] = amount
 			b.setByPolicy(path+"."+setting, amount.String(), setting)
 		}

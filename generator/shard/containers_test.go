@@ -13,11 +13,13 @@ import (
 
 func TestAShardRunsOneControllerAsTheParentDoes(t *testing.T) {
 	b := fixture.Bundle(t, func(_ *deployment, pod *podSpec, c *container) {
-		pod.ImagePullSecrets, pod.PriorityClassName = []corev1.LocalObjectReference{{Name: "mirror"}}, "system-cluster-critical"
+		pod.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "mirror"}}
+		pod.PriorityClassName = "system-cluster-critical"
 		pod.SecurityContext = &corev1.PodSecurityContext{FSGroup: new(int64(1337))}
 		c.SecurityContext = &corev1.SecurityContext{ReadOnlyRootFilesystem: new(true)}
 	})
-	parent, pod := b.Deployments[0].Spec.Template.Spec, podOf(shardOf(t, b))
+	parent := b.Deployments[0].Spec.Template.Spec
+	pod := podOf(shardOf(t, b))
 
 	require.Len(t, pod.Containers, 1)
 	assert.Equal(t, helmOf(t, b).Image, pod.Containers[0].Image)
@@ -32,9 +34,15 @@ func TestAShardRunsOneControllerAsTheParentDoes(t *testing.T) {
 
 func TestWhatTiesThePodToTheParentsNodeOrNameIsDropped(t *testing.T) {
 	b := fixture.Bundle(t, func(_ *deployment, pod *podSpec, c *container) {
-		pod.NodeName, pod.Hostname, pod.Subdomain, pod.HostPID, pod.HostIPC, pod.Priority = "node-1", "flux", "flux", true, true, new(int32(7))
+		pod.NodeName = "node-1"
+		pod.Hostname = "flux"
+		pod.Subdomain = "flux"
+		pod.HostPID = true
+		pod.HostIPC = true
+		pod.Priority = new(int32(7))
 		pod.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/registered"}}
-		c.TTY, c.Stdin = true, true
+		c.TTY = true
+		c.Stdin = true
 	})
 
 	assert.Equal(t, shardOf(t, fixture.Bundle(t)).Deployment, shardOf(t, b).Deployment)
@@ -70,7 +78,8 @@ func TestAKeptSidecarLosesDeniedVariablesToo(t *testing.T) {
 func TestResourcesAreMergedByName(t *testing.T) {
 	b := fixture.Bundle(t)
 	want := helmOf(t, b).Resources.DeepCopy()
-	want.Requests[corev1.ResourceMemory], want.Limits[corev1.ResourceCPU] = resource.MustParse("100Mi"), resource.MustParse("2")
+	want.Requests[corev1.ResourceMemory] = resource.MustParse("100Mi")
+	want.Limits[corev1.ResourceCPU] = resource.MustParse("2")
 
 	got := controllerOf(shardOf(t, b, "resources: {requests: {memory: 100Mi}, limits: {cpu: 2}}")).Resources
 	assert.Equal(t, want.String(), got.String())

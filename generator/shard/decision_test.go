@@ -101,6 +101,7 @@ func unexplained(parent, built fields, decisions []shard.Decision) []string {
 
 func assertExplained(t fixture.T, b *bundle.Bundle, fleet *shard.Fleet) {
 	t.Helper()
+	require.NotEmpty(t, fleet.Shards)
 	for _, s := range fleet.Shards {
 		parent, c := parentOf(t, b, s.Controller)
 		assert.Empty(t, unexplained(fieldsOf(t, parent), fieldsOf(t, s.Deployment), s.Decisions), s.Deployment.Name)
@@ -115,8 +116,10 @@ func assertExplained(t fixture.T, b *bundle.Bundle, fleet *shard.Fleet) {
 func TestTheCheckOfDecisionsNoticesAMissingOne(t *testing.T) {
 	b := fixture.Bundle(t)
 	s := shardOf(t, b)
-	parent, built := fieldsOf(t, b.Deployments[0].Deployment), fieldsOf(t, s.Deployment)
+	parent := fieldsOf(t, b.Deployments[0].Deployment)
+	built := fieldsOf(t, s.Deployment)
 
+	require.NotEmpty(t, s.Decisions)
 	for i, d := range s.Decisions {
 		assert.NotEmpty(t, unexplained(parent, built, slices.Delete(slices.Clone(s.Decisions), i, i+1)), "%s changes nothing", d.Path)
 	}
@@ -139,7 +142,8 @@ func fill(v reflect.Value) {
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(v.Index(0))
 	case reflect.Map:
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		key := reflect.New(v.Type().Key()).Elem()
+		value := reflect.New(v.Type().Elem()).Elem()
 		fill(key)
 		fill(value)
 		v.Set(reflect.MakeMap(v.Type()))

@@ -49,9 +49,11 @@ func (b *builder) dropShadowed(path string, c *corev1.Container) {
 func (b *builder) dropDenied(path string, c *corev1.Container) {
 	hostDenied := indexOfVar(c.Env, apiHostVar) >= 0 && b.settings.Env.DeniedBy(apiHostVar) != ""
 	c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool {
-		glob, reason := b.settings.Env.DeniedBy(v.Name), "denied by "
+		glob := b.settings.Env.DeniedBy(v.Name)
+		reason := "denied by "
 		if glob == "" && v.Name == apiPortVar && hostDenied {
-			glob, reason = b.settings.Env.DeniedBy(apiHostVar), "it goes with its host, which is denied by "
+			glob = b.settings.Env.DeniedBy(apiHostVar)
+			reason = "it goes with its host, which is denied by "
 		}
 		if glob != "" {
 			b.dropped(item(path+".env", v.Name), reason+glob)

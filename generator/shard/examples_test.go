@@ -43,7 +43,8 @@ var examples = map[string]func(*testing.T, []shard.Shard){
 	},
 	"proxy.yaml": func(t *testing.T, shards []shard.Shard) {
 		require.Len(t, shards, 2)
-		local, remote := environment(controllerOf(shards[0]), nil), environment(controllerOf(shards[1]), nil)
+		local := environment(controllerOf(shards[0]), nil)
+		remote := environment(controllerOf(shards[1]), nil)
 		assertDirect(t, local, outsideURL)
 		assertProxied(t, remote, outsideURL)
 		assertDirect(t, remote, apiURL, "http://source-controller.flux-system.svc.cluster.local.")

@@ -120,7 +120,8 @@ func (b *builder) classify(at string, value reflect.Value) {
 			continue
 		}
 		name := jsonName(field)
-		path, fate := at+"."+name, fates[value.Type().Name()][name]
+		path := at + "." + name
+		fate := fates[value.Type().Name()][name]
 		switch fate.action {
 		case keepField, rewriteField:
 			continue
@@ -128,7 +129,7 @@ func (b *builder) classify(at string, value reflect.Value) {
 			fate.reason = "this shardgen has no rule for it"
 			fallthrough
 		case refuseField:
-			b.object(ruleUnsupportedField, path, "cannot be inherited: "+fate.reason, "remove it from the parent")
+			b.refuse(ruleUnsupportedField, path, "cannot be inherited: "+fate.reason, "remove it from the parent")
 		case dropField:
 		}
 		content.SetZero()

@@ -47,7 +47,8 @@ func (b *builder) moveFlagsToArgs() {
 		for _, flag := range flux.Args(c.Command[first:]).Flags() {
 			b.set(item(path+".args", flag.Name), flag.Value, reason)
 		}
-		c.Command, c.Args = c.Command[:first], slices.Concat(c.Command[first:], c.Args)
+		c.Args = slices.Concat(c.Command[first:], c.Args)
+		c.Command = c.Command[:first]
 		b.set(path+".command", strings.Join(c.Command, " "), reason)
 	}
 }
@@ -55,9 +56,11 @@ func (b *builder) moveFlagsToArgs() {
 func (b *builder) watchKey() {
 	c, _ := b.main()
 	watch, _ := flux.WatchOf(c, b.parent.Namespace) // the audit reports a broken selector
-	keys, reason := []string{b.key}, "a shard watches its own key"
+	keys := []string{b.key}
+	reason := "a shard watches its own key"
 	if b.intake != "" {
-		keys, reason = append(keys, b.intake), "the first shard watches its own key and the intake key"
+		keys = append(keys, b.intake)
+		reason = "the first shard watches its own key and the intake key"
 	}
 	b.setFlag(flux.SelectorFlag, watch.WithKeys(b.policy.Spec.Shards.KeyLabel, keys...), reason)
 	b.decisions[len(b.decisions)-1].Source = b.policy.At("spec.shards")

@@ -42,7 +42,8 @@ func TestOnlyTheKeysTermOfTheSelectorIsReplaced(t *testing.T) {
 
 func TestFlagsInTheCommandAreRewrittenToo(t *testing.T) {
 	b := fixture.Bundle(t, onContainer(func(c *container) {
-		c.Command, c.Args = []string{"helm-controller", parentSelector, "--concurrent=2"}, []string{"--log-level=debug"}
+		c.Command = []string{"helm-controller", parentSelector, "--concurrent=2"}
+		c.Args = []string{"--log-level=debug"}
 	}))
 	c := controllerOf(shardOf(t, b, "concurrent: 9"))
 

@@ -57,7 +57,8 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 			problems.Refuse(parent.At("metadata.namespace"), fmt.Sprintf("%s runs in %s, and other controllers in %s", c.Name, parent.Namespace, fleet.Namespace), "use one policy per namespace")
 			continue
 		}
-		fleet.Namespace, parents = parent.Namespace, append(parents, parent)
+		fleet.Namespace = parent.Namespace
+		parents = append(parents, parent)
 		checkVersion(flux.Get(c.Name), parent, &problems)
 
 		peers := findPeers(b, parent, flux.Get(c.Name), p.Metadata.Name)
@@ -65,7 +66,8 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 		keys, intake := withIntake(p, c.Name, keys)
 		for i, key := range auditedKeys(p, keys) {
 			s := newBuilder(b, p, parent, c.Name, key, &problems)
-			s.peers, s.later = peers, i >= len(keys)
+			s.peers = peers
+			s.later = i >= len(keys)
 			if i == 0 {
 				s.intake = intake
 			}

@@ -112,7 +112,8 @@ func TestShardsThatAutoMayAddAreAuditedBeforeTheyExist(t *testing.T) {
 func TestParentsInTwoNamespacesAreRefused(t *testing.T) {
 	helm := fixture.Bundle(t, onPod(func(pod *podSpec) { pod.Containers = pod.Containers[1:2] })).Deployments[0]
 	source := fixture.Bundle(t, func(d *deployment, pod *podSpec, _ *container) {
-		d.Namespace, pod.Containers = "sources", pod.Containers[:1]
+		d.Namespace = "sources"
+		pod.Containers = pod.Containers[:1]
 	}).Deployments[0]
 
 	assert.Equal(t, "use one policy per namespace", refusal(t, fixture.BundleOf(t, helm.Deployment, source.Deployment), sourcesToo).Remedy)

@@ -278,14 +278,16 @@ func TestTheLargestFleetThatIsAcceptedFitsTheState(t *testing.T) {
 	for noise.Len() < 40_000 {
 		noise.WriteString(rand.Text())
 	}
-	b, variable := fixture.Bundle(t), "env: {set: {CA: "+noise.String()+"}}"
+	b := fixture.Bundle(t)
+	variable := "env: {set: {CA: " + noise.String() + "}}"
 	got := refusals(t, b, "shards: {count: 64}", variable)[0]
 	assert.Contains(t, got.Message, "limit of 700 KiB")
 	var first int
 	_, err := fmt.Sscanf(got.Message, "with shard %d,", &first)
 	require.NoError(t, err)
 
-	s, stored := state.Empty(), &corev1.ConfigMap{}
+	s := state.Empty()
+	stored := &corev1.ConfigMap{}
 	for _, built := range fleetOf(t, b, fmt.Sprintf("shards: {count: %d}", first-1), variable).Shards {
 		*s.Shard(built.Deployment.Name) = state.Shard{Good: built.Deployment, Fallback: built.Deployment}
 	}

@@ -14,7 +14,10 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
-const podLabelsPath, podAnnotationsPath = templatePath + ".labels.", templatePath + ".annotations."
+const (
+	podLabelsPath      = templatePath + ".labels."
+	podAnnotationsPath = templatePath + ".annotations."
+)
 
 func (b *builder) buildPodMetadata() {
 	template := &b.deployment.Spec.Template
@@ -54,7 +57,8 @@ func (b *builder) dropParentAnnotations() {
 	for _, name := range sortedKeys(annotations) {
 		container, namesContainer := strings.CutPrefix(name, corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix)
 		if name == "kubectl.kubernetes.io/default-container" {
-			container, namesContainer = annotations[name], true
+			container = annotations[name]
+			namesContainer = true
 		}
 		metrics := flux.AddressOf(c, flux.MetricsFlag, b.parent.Namespace).Port
 		switch {
@@ -79,7 +83,8 @@ var describingLabels = []string{"app.kubernetes.io/component", "app.kubernetes.i
 func (b *builder) buildDeployment() {
 	d := b.deployment
 	d.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
-	d.Name, d.Namespace = b.name, b.parent.Namespace
+	d.Name = b.name
+	d.Namespace = b.parent.Namespace
 	b.set("metadata.name", b.name, "the controller and the key")
 	b.dropMetadata("metadata", b.parent.ObjectMeta, "name", "namespace")
 
@@ -112,7 +117,10 @@ func (b *builder) buildDeployment() {
 		b.set("spec.strategy", "Recreate", once)
 	}
 
-	const kubernetesDefault, toScheduleAndPull = 600, 300
+	const (
+		kubernetesDefault = 600
+		toScheduleAndPull = 300
+	)
 	d.Spec.ProgressDeadlineSeconds = new(int32(kubernetesDefault))
 	if c, _ := b.main(); c.StartupProbe != nil {
 		*d.Spec.ProgressDeadlineSeconds = capped(max(kubernetesDefault, allowance(c.StartupProbe)+toScheduleAndPull))
@@ -130,6 +138,8 @@ func (b *builder) buildDeployment() {
 
 func (b *builder) ownLabels() map[string]string {
 	own := owner.Labels(b.policy.Metadata.Name, b.name)
-	own[owner.RoleLabel], own[owner.ControllerLabel], own[owner.KeyLabel] = "shard", b.controller.Name, b.key
+	own[owner.RoleLabel] = "shard"
+	own[owner.ControllerLabel] = b.controller.Name
+	own[owner.KeyLabel] = b.key
 	return own
 }

@@ -13,7 +13,9 @@ import (
 
 func TestAShardIsOnePodUnderItsOwnName(t *testing.T) {
 	b := fixture.Bundle(t, onDeployment(func(d *deployment) {
-		d.Namespace, d.Spec.Replicas, d.Spec.Paused = "gitops", new(int32(3)), true
+		d.Namespace = "gitops"
+		d.Spec.Replicas = new(int32(3))
+		d.Spec.Paused = true
 		d.Spec.Strategy.Type = appsv1.RollingUpdateDeploymentStrategyType
 	}))
 	d := fleetOf(t, b, "shards: {names: [blue]}").Shards[0].Deployment
@@ -29,8 +31,10 @@ func TestAShardIsOnePodUnderItsOwnName(t *testing.T) {
 
 func TestAShardCarriesNothingByWhichTheParentsInstallerWouldPruneIt(t *testing.T) {
 	b := fixture.Bundle(t, onDeployment(func(d *deployment) {
-		d.Labels["kustomize.toolkit.fluxcd.io/name"], d.Labels["app.kubernetes.io/managed-by"] = "flux-system", "Helm"
-		d.Annotations, d.Finalizers = map[string]string{"meta.helm.sh/release-name": "flux"}, []string{"example.com/hold"}
+		d.Labels["kustomize.toolkit.fluxcd.io/name"] = "flux-system"
+		d.Labels["app.kubernetes.io/managed-by"] = "Helm"
+		d.Annotations = map[string]string{"meta.helm.sh/release-name": "flux"}
+		d.Finalizers = []string{"example.com/hold"}
 	}))
 
 	assert.Equal(t, metav1.ObjectMeta{

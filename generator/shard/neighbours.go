@@ -14,7 +14,8 @@ import (
 // warnOfNeighbours names each monitor or network rule that selects the parent
 // and not the shard, unless one of its kind does the reverse.
 func (b *builder) warnOfNeighbours() {
-	parent, own := labels.Set(b.parent.Spec.Template.Labels), labels.Set(b.deployment.Spec.Template.Labels)
+	parent := labels.Set(b.parent.Spec.Template.Labels)
+	own := labels.Set(b.deployment.Spec.Template.Labels)
 	type use struct{ kind, field string }
 	type gap struct {
 		use

@@ -26,7 +26,8 @@ func (b *builder) buildNetwork() {
 			if port.HostIP != "" {
 				b.dropped(at+".hostIP", "it goes with the host port")
 			}
-			c.Ports[i].HostPort, c.Ports[i].HostIP = 0, ""
+			c.Ports[i].HostPort = 0
+			c.Ports[i].HostIP = ""
 		}
 		for _, call := range callsOf(c) {
 			// A hook may well be meant for another host. A probe never is.

@@ -14,7 +14,8 @@ func TestAShardLeavesTheHostNetwork(t *testing.T) {
 	plain := fixture.Bundle(t)
 	s := shardOf(t, fixture.Bundle(t, func(_ *deployment, pod *podSpec, c *container) {
 		pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
-		c.Ports[0].HostPort, c.Ports[0].HostIP = c.Ports[0].ContainerPort, "127.0.0.1"
+		c.Ports[0].HostPort = c.Ports[0].ContainerPort
+		c.Ports[0].HostIP = "127.0.0.1"
 		c.LivenessProbe.HTTPGet.Host = "127.0.0.1"
 		c.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: "localhost", Port: intstr.FromInt32(7202)}}
 	}))

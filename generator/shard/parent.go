@@ -84,7 +84,8 @@ func targetOf(b *bundle.Bundle, parent *bundle.Deployment, problems *problem.Lis
 		if other == parent || !slices.Contains(other.PatchNames(), name) {
 			continue
 		}
-		annotation, label := tellApart(parent.Annotations, other.Annotations), tellApart(parent.Labels, other.Labels)
+		annotation := tellApart(parent.Annotations, other.Annotations)
+		label := tellApart(parent.Labels, other.Labels)
 		switch {
 		case annotation != "":
 			target.AnnotationSelector = withEntries(target.AnnotationSelector, []string{annotation})

@@ -27,11 +27,13 @@ func saved(t *testing.T, edits ...fixture.Edit) string {
 
 func TestAParentPatchAddsTheSelectorAndTheStartupProbeAlone(t *testing.T) {
 	p := fixture.Policy(t, oneShard, "probes: {startup: {budget: 8m}}", sourcesToo)
-	before, after := load(t, stockPath), patched(t, stockPath, p)
+	before := load(t, stockPath)
+	after := patched(t, stockPath, p)
 
 	for _, s := range build(t, after, p).Shards {
 		_, c := parentOf(t, before, s.Controller)
-		c.Args, c.StartupProbe = append(c.Args, parentSelector), controllerOf(s).StartupProbe
+		c.Args = append(c.Args, parentSelector)
+		c.StartupProbe = controllerOf(s).StartupProbe
 		assert.EqualValues(t, 480, budgetOf(c.StartupProbe))
 	}
 	for _, name := range flux.Names() {

@@ -22,7 +22,8 @@ func (b *builder) applyPatches() {
 			continue
 		}
 		for _, change := range compare(b.deployment, patched) {
-			change.Reason, change.Source = "the policy's patch", patch.At
+			change.Reason = "the policy's patch"
+			change.Source = patch.At
 			b.decisions = append(b.decisions, change)
 		}
 		b.deployment = patched

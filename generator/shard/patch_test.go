@@ -34,7 +34,8 @@ func TestEachChangeOfAPatchIsOneDecision(t *testing.T) {
 		"patch: {spec: {template: {spec: {volumes: [{name: v, emptyDir: {}}]}}}}": {set(podPath+".volumes[v].emptyDir", "")},
 	} {
 		for i := range want {
-			want[i].Reason, want[i].Source = "the policy's patch", policyLine(6)
+			want[i].Reason = "the policy's patch"
+			want[i].Source = policyLine(6)
 		}
 		got := slices.DeleteFunc(shardOf(t, fixture.Bundle(t), patch).Decisions, func(d shard.Decision) bool { return d.Source != policyLine(6) })
 		assert.Equal(t, want, got, patch)

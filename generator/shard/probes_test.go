@@ -21,7 +21,8 @@ func budgetOf(p *corev1.Probe) int64 { return int64(p.FailureThreshold) * int64(
 
 func TestAShardGetsFiveMinutesToStartAndKeepsItsLiveness(t *testing.T) {
 	b := fixture.Bundle(t)
-	parent, c := helmOf(t, b), controllerOf(shardOf(t, b))
+	parent := helmOf(t, b)
+	c := controllerOf(shardOf(t, b))
 
 	require.NotNil(t, c.StartupProbe)
 	assert.EqualValues(t, 300, budgetOf(c.StartupProbe))

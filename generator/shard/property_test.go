@@ -41,7 +41,8 @@ func drawBundle(t *rapid.T) *bundle.Bundle {
 		onContainer(func(c *container) { c.Ports[0].HostPort, c.LivenessProbe.HTTPGet.Host = 7201, "127.0.0.1" }),
 		onLiveness(func(p *corev1.Probe) { p.TimeoutSeconds, p.FailureThreshold = 7, 90 }),
 		onPod(func(pod *podSpec) {
-			pod.NodeSelector, pod.DNSPolicy = map[string]string{"pool": "system"}, corev1.DNSDefault
+			pod.NodeSelector = map[string]string{"pool": "system"}
+			pod.DNSPolicy = corev1.DNSDefault
 			pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: "dedicated", Operator: corev1.TolerationOpExists})
 		}),
 	} {
@@ -82,14 +83,20 @@ func snapshot[T any](t *rapid.T, value T) string {
 }
 
 func drawFleet(t *rapid.T) (*bundle.Bundle, *policy.Policy, *shard.Fleet) {
-	b, p := drawBundle(t), fixture.Policy(t, drawSpec(t)...)
-	return b, p, build(t, b, p)
+	b := drawBundle(t)
+	p := fixture.Policy(t, drawSpec(t)...)
+	fleet := build(t, b, p)
+	require.NotEmpty(t, fleet.Shards)
+	return b, p, fleet
 }
 
 func TestBuildingNeverChangesItsInputs(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		b, p := drawBundle(t), fixture.Policy(t, drawSpec(t)...)
-		bundleBefore, policyBefore, defaultBefore := snapshot(t, b), snapshot(t, p), snapshot(t, policy.Default().Resolve("helm-controller", ""))
+		b := drawBundle(t)
+		p := fixture.Policy(t, drawSpec(t)...)
+		bundleBefore := snapshot(t, b)
+		policyBefore := snapshot(t, p)
+		defaultBefore := snapshot(t, policy.Default().Resolve("helm-controller", ""))
 
 		build(t, b, p)
 		_, err := shard.ParentPatches(b, p)

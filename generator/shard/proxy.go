@@ -53,7 +53,9 @@ func (b *builder) bypassProxy(path string, c *corev1.Container) {
 	}
 
 	// The kubelet expands only variables that stand earlier.
-	if host, first := indexOfVar(c.Env, apiHostVar), slices.IndexFunc(c.Env, isNoProxy); host > first {
+	host := indexOfVar(c.Env, apiHostVar)
+	first := slices.IndexFunc(c.Env, isNoProxy)
+	if host > first {
 		moved := c.Env[host]
 		c.Env = slices.Insert(slices.Delete(c.Env, host, host+1), first, moved)
 		b.set(item(path+".env", apiHostVar), moved.Value, "it moves ahead of NO_PROXY, which refers to it")

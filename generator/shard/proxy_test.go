@@ -115,7 +115,8 @@ func TestEveryFormOfArtifactHostBypassesTheProxy(t *testing.T) {
 	for _, host := range []string{"flux", "flux.flux-system", "flux.flux-system.svc", "flux.flux-system.svc.corp.local", "flux.flux-system.svc.cluster.local.", "flux.flux-system.svc.cluster.local.:8080"} {
 		b := fixture.Bundle(t, withoutEnv("NO_PROXY"), withFlag(flux.SourceController, flux.AdvertiseFlag, host))
 		fleet := fleetOf(t, b, oneShard, withProxy, "controllers: [{name: helm-controller}, {name: source-controller}]")
-		helm, source := controllerOf(fleet.Shards[0]), controllerOf(fleet.Shards[1])
+		helm := controllerOf(fleet.Shards[0])
+		source := controllerOf(fleet.Shards[1])
 
 		assertDirect(t, environment(helm, nil), "http://"+host, "http://"+flagOf(source, flux.AdvertiseFlag), flagOf(helm, flux.EventsFlag))
 	}

@@ -71,10 +71,14 @@ func TestThePublishedAzureBundleKeepsItsIdentityAndNotItsClaim(t *testing.T) {
 	b := load(t, fixture.Real(t, "flux-aio-2.8.0-azure.yaml"))
 	parent, _ := parentOf(t, b, flux.HelmController)
 
-	for _, s := range fleetOf(t, b, oneShard, sourcesToo).Shards {
+	shards := fleetOf(t, b, oneShard, sourcesToo).Shards
+	require.Len(t, shards, 2)
+	for _, s := range shards {
 		assert.Equal(t, parent.Namespace, s.Deployment.Namespace)
 		assert.Equal(t, "true", s.Deployment.Spec.Template.Labels["azure.workload.identity/use"])
+		require.NotEmpty(t, parent.Spec.Template.Spec.ImagePullSecrets)
 		assert.Equal(t, parent.Spec.Template.Spec.ImagePullSecrets, podOf(s).ImagePullSecrets)
+		require.NotEmpty(t, podOf(s).Volumes)
 		for _, volume := range podOf(s).Volumes {
 			assert.NotNil(t, volume.EmptyDir, volume.Name)
 		}
@@ -82,7 +86,8 @@ func TestThePublishedAzureBundleKeepsItsIdentityAndNotItsClaim(t *testing.T) {
 }
 
 func TestPublishedStockFluxShardsOnceItsParentsArePatched(t *testing.T) {
-	path, p := fixture.Real(t, "flux-2.8.8.yaml"), example(t, "stock-flux.yaml")
+	path := fixture.Real(t, "flux-2.8.8.yaml")
+	p := example(t, "stock-flux.yaml")
 	_, err := shard.Build(load(t, path), p, p.Keys())
 	assert.ErrorContains(t, err, "--parent-patch")
 

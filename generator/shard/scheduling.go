@@ -18,7 +18,8 @@ const (
 )
 
 func (b *builder) buildScheduling() {
-	pod, settings := b.pod(), b.settings.Scheduling
+	pod := b.pod()
+	settings := b.settings.Scheduling
 	b.narrowTolerations()
 	b.dropParentAffinity()
 	pod.TopologySpreadConstraints = slices.DeleteFunc(pod.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {

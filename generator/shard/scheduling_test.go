@@ -57,7 +57,8 @@ func TestBootstrapTolerationsGoAndTheUsersOwnStay(t *testing.T) {
 func TestThePolicyAddsToTheParentsScheduling(t *testing.T) {
 	own := corev1.Toleration{Key: "dedicated", Operator: corev1.TolerationOpExists}
 	b := fixture.Bundle(t, onPod(func(pod *podSpec) {
-		pod.NodeSelector, pod.Tolerations = map[string]string{"os": "linux", "pool": "system"}, []corev1.Toleration{own}
+		pod.NodeSelector = map[string]string{"os": "linux", "pool": "system"}
+		pod.Tolerations = []corev1.Toleration{own}
 	}))
 	pod := podOf(shardOf(t, b, "scheduling: {nodeSelector: {pool: flux}, tolerations: [{key: pool, value: flux}]}", "terminationGracePeriod: 11m"))
 

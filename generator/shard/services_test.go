@@ -88,7 +88,8 @@ func TestAHostThatTwoContainersAdvertiseLeadsToSourceController(t *testing.T) {
 			})
 		})
 	}
-	shared, apart := routes(fleetOf(t, fixture.Bundle(t, watcher("flux")), oneShard)), routes(fleetOf(t, fixture.Bundle(t, watcher("watcher")), oneShard))
+	shared := routes(fleetOf(t, fixture.Bundle(t, watcher("flux")), oneShard))
+	apart := routes(fleetOf(t, fixture.Bundle(t, watcher("watcher")), oneShard))
 
 	assert.Equal(t, route{80, "artifacts"}, shared["flux"])
 	assert.Equal(t, route{80, "7400"}, apart["watcher"])

@@ -38,7 +38,9 @@ func (s *fleetSize) add(built Shard) bool {
 	for _, d := range built.Decisions {
 		s.plain += len(d.Path)
 	}
-	s.shards, s.plain, s.waiting = s.shards+1, s.plain+len(spec), append(s.waiting, spec)
+	s.shards = s.shards + 1
+	s.plain = s.plain + len(spec)
+	s.waiting = append(s.waiting, spec)
 	if 2*s.plain < maxStored {
 		return true
 	}

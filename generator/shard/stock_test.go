@@ -38,6 +38,7 @@ func stockFleet(t *testing.T) (*bundle.Bundle, *shard.Fleet) {
 // assertApart checks that each shard's pods and objects are its own alone.
 func assertApart(t *testing.T, b *bundle.Bundle, fleet *shard.Fleet) {
 	t.Helper()
+	require.NotEmpty(t, fleet.Shards)
 	var deployments []*deployment
 	for _, d := range b.Deployments {
 		deployments = append(deployments, d.Deployment)

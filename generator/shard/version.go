@@ -37,7 +37,8 @@ func checkVersion(controller flux.Controller, parent *bundle.Deployment, problem
 		return // a digest, or a tag of the user's own
 	}
 	before := func(first string) bool { return first != "" && running.LessThan(version.MustParseGeneric(first)) }
-	at, it := parent.At(containerPath(container.Name)+".image"), fmt.Sprintf("%s v%s", controller.Name, running)
+	at := parent.At(containerPath(container.Name) + ".image")
+	it := fmt.Sprintf("%s v%s", controller.Name, running)
 	ignores := fmt.Sprintf("%s ignores %s, so every shard would reconcile everything", it, flux.SelectorFlag)
 	const upgrade = "upgrade to " + oldestFlux + " or later"
 

@@ -15,7 +15,8 @@ func (b *builder) buildVolumes() {
 	pod := b.pod()
 	var kept []corev1.Volume
 	for _, volume := range pod.Volumes {
-		path, choice := item(podPath+".volumes", volume.Name), b.settings.Volumes[volume.Name]
+		path := item(podPath+".volumes", volume.Name)
+		choice := b.settings.Volumes[volume.Name]
 		empty := corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 		switch {
 		case len(b.mounts(volume.Name)) == 0:

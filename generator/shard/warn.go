@@ -44,7 +44,8 @@ func (b *builder) warnOfVariables(path string, c *corev1.Container) {
 	for _, flag := range flux.ArgsOf(c).Flags() {
 		check(item(path+".args", flag.Name), flag.Value)
 	}
-	pod, template := b.pod(), b.deployment.Spec.Template
+	pod := b.pod()
+	template := b.deployment.Spec.Template
 	check("metadata.namespace", b.deployment.Namespace)
 	check(podPath+".serviceAccountName", pod.ServiceAccountName)
 	check(podPath+".priorityClassName", pod.PriorityClassName)
@@ -65,11 +66,13 @@ func (b *builder) warn(path, what, remedy string) {
 
 func (b *builder) warnOfLostGates() {
 	c, path := b.main()
-	parents, own := gatesOf(b.inherited()), gatesOf(c)
+	parents := gatesOf(b.inherited())
+	own := gatesOf(c)
 	var lost, merged []string
 	for _, gate := range sortedKeys(parents) {
 		if _, decided := own[gate]; !decided {
-			lost, own[gate] = append(lost, gate+"="+parents[gate]), parents[gate]
+			lost = append(lost, gate+"="+parents[gate])
+			own[gate] = parents[gate]
 		}
 	}
 	if len(lost) == 0 {
@@ -132,7 +135,9 @@ func bypassesAPI(v corev1.EnvVar) bool {
 
 func (b *builder) warnOfAnotherVersion() {
 	c, path := b.main()
-	if own, parents := flux.Version(c.Image), flux.Version(b.inherited().Image); own != parents {
+	own := flux.Version(c.Image)
+	parents := flux.Version(b.inherited().Image)
+	if own != parents {
 		b.warn(path+".image", fmt.Sprintf("is at %s and the parent at %s, so apply would report version skew for ever", own, parents),
 			"change the version in the bundle, for parent and shards together")
 	}
