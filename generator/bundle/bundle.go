@@ -10,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -158,14 +157,13 @@ func howToChoose(controller string, candidates []*Deployment) string {
 
 // isParent reports whether a Deployment runs a Flux controller that would
 // reconcile an object with no shard key. Any other is a shard, or not Flux.
-func isParent(d *appsv1.Deployment) bool {
+func isParent(d *appsv1.Deployment, keyLabel string) bool {
 	if d.Labels[owner.RoleLabel] == "shard" {
 		return false
 	}
 	return slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
 		watch, _ := flux.WatchOf(&c, d.Namespace) // the audit reports a broken selector
-		example, _ := flux.Example(watch.Selector)
-		return flux.Identify(&c) != "" && !asksForKey(example)
+		return flux.Identify(&c) != "" && watch.IsParent(keyLabel)
 	})
 }
 
@@ -174,13 +172,4 @@ func isShard(d *appsv1.Deployment) bool {
 	runsFlux := slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return flux.Identify(&c) != "" })
 	namedSo := slices.ContainsFunc(flux.Names(), func(controller string) bool { return strings.HasPrefix(d.Name, controller+"-") })
 	return (runsFlux || namedSo) && d.Labels[owner.ManagedByLabel] != owner.Manager
-}
-
-func asksForKey(example labels.Set) bool {
-	for label := range example {
-		if strings.Contains(label, "shard") {
-			return true
-		}
-	}
-	return false
 }

@@ -87,7 +87,7 @@ func TestAShardIsNeverAParent(t *testing.T) {
 	parent := deployment("name: parent, namespace: ns", runsHelm+", args: ['--watch-label-selector=sharding.fluxcd.io/key notin (a)']")
 	for _, shard := range []string{
 		deployment("name: shard, namespace: ns", runsHelm+", args: [--watch-label-selector=sharding.fluxcd.io/key=a]"),
-		deployment("name: shard, namespace: ns", runsHelm+", args: [--watch-label-selector, 'example.com/shard in (a,b)']"),
+		deployment("name: shard, namespace: ns", runsHelm+", args: [--watch-label-selector, 'sharding.fluxcd.io/key in (a,b)']"),
 		deployment("name: shard, namespace: ns, labels: {sharding.fluxcd.io/role: shard}", runsHelm),
 	} {
 		assert.Equal(t, "parent", helmParent(t, mustRead(t, shard+parent)).Name)

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/input"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/problem"
@@ -127,7 +128,7 @@ func (p *parser) deployment(node input.Node) {
 	node.Field("metadata").Delete("managedFields")
 	d := &Deployment{Deployment: &appsv1.Deployment{}}
 	d.lines, d.problems = node.Decode(d.Deployment)
-	parent := isParent(d.Deployment)
+	parent := isParent(d.Deployment, flux.DefaultKeyLabel)
 	if !parent && !isShard(d.Deployment) || !p.keep(node) {
 		return
 	}

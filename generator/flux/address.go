@@ -11,30 +11,37 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Address is the host and port of a URL, or of a bare host:port.
+// Address is the scheme, host and port of a URL, or of a bare host:port.
 type Address struct {
-	Host string
-	// Port is 0 if none is given.
+	// Scheme is "" if none is given.
+	Scheme string
+	Host   string
+	// Port is 443 for https with none given, and otherwise 0.
 	Port int32
 }
 
 // ParseAddress reads an address. It never fails: its input may be any value.
 func ParseAddress(s string) Address {
-	if _, rest, ok := strings.Cut(s, "://"); ok {
+	var address Address
+	if scheme, rest, ok := strings.Cut(s, "://"); ok {
+		address.Scheme = scheme
 		s = rest
+	}
+	if address.Scheme == "https" {
+		address.Port = 443
 	}
 	s, _, _ = strings.Cut(s, "/")
 	s = s[strings.LastIndex(s, "@")+1:]
 	s, _, _ = strings.Cut(s, "?")
 	host, port, err := net.SplitHostPort(s)
 	if err != nil {
-		return Address{Host: strings.Trim(s, "[]")}
+		host = strings.Trim(s, "[]")
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil {
-		return Address{Host: host}
+	address.Host = host
+	if number, err := strconv.ParseUint(port, 10, 16); err == nil {
+		address.Port = int32(number)
 	}
-	return Address{host, int32(number)}
+	return address
 }
 
 // Loopback reports whether the address leads back into the pod that dials it.
@@ -58,6 +65,13 @@ func (a Address) Service(namespace string) (name, suffix string, ok bool) {
 func AddressOf(c *corev1.Container, flag, namespace string) Address {
 	value, _ := ArgsOf(c).Get(flag)
 	return ParseAddress(Expand(value, c, namespace))
+}
+
+// ServesArtifacts reports whether a container of this controller needs a
+// Service: those in the table always do, and any other that advertises an address.
+func (c Controller) ServesArtifacts(container *corev1.Container) bool {
+	_, advertises := ArgsOf(container).Get(AdvertiseFlag)
+	return c.Serves || advertises
 }
 
 // ServerPort returns the port on which a controller serves artifacts or takes

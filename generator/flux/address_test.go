@@ -15,11 +15,13 @@ func TestAnAddressIsFoundInAnyForm(t *testing.T) {
 		"":                             {},
 		":9090":                        {Port: 9090},
 		"flux.ns.svc.":                 {Host: "flux.ns.svc."},
-		"http://localhost:7300/events": {Host: "localhost", Port: 7300},
-		"http://localhost:7300?a=b":    {Host: "localhost", Port: 7300},
-		"http://u:p@ss@proxy:3128":     {Host: "proxy", Port: 3128},
+		"http://localhost:7300/events": {Scheme: "http", Host: "localhost", Port: 7300},
+		"http://localhost:7300?a=b":    {Scheme: "http", Host: "localhost", Port: 7300},
+		"http://u:p@ss@proxy:3128":     {Scheme: "http", Host: "proxy", Port: 3128},
 		"[::1]:80":                     {Host: "::1", Port: 80},
-		"http://[::1]/":                {Host: "::1"},
+		"http://[::1]/":                {Scheme: "http", Host: "::1"},
+		"https://flux":                 {Scheme: "https", Host: "flux", Port: 443},
+		"https://flux:80":              {Scheme: "https", Host: "flux", Port: 80},
 		"host:99999":                   {Host: "host"},
 	} {
 		assert.Equal(t, want, flux.ParseAddress(text), text)

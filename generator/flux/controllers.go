@@ -21,7 +21,7 @@ type Controller struct {
 	Workers int
 	// Core: every Flux has it, and its canary is known to answer in every supported version.
 	Core bool
-	// Outside: it dials hosts beyond the cluster, so it keeps a proxy by default.
+	// Outside: it dials hosts beyond the cluster, so by default it keeps the proxy of any parent.
 	Outside bool
 	// Serves: it stores artifacts and advertises an address for them.
 	Serves bool

@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
+// DefaultKeyLabel is the label that Flux's documentation shards by.
+const DefaultKeyLabel = "sharding.fluxcd.io/key"
+
 // Watch is the set of objects that one controller reconciles.
 type Watch struct {
 	Selector labels.Selector
@@ -53,6 +56,13 @@ func parseSelector(text string) (labels.Selector, error) {
 // Matches reports whether an object is watched.
 func (w Watch) Matches(namespace string, objectLabels map[string]string) bool {
 	return (w.Namespace == "" || w.Namespace == namespace) && w.Selector.Matches(labels.Set(objectLabels))
+}
+
+// IsParent reports whether the controller takes objects that have no key. Its
+// selector may narrow them by any other label.
+func (w Watch) IsParent(keyLabel string) bool {
+	example, _ := Example(w.Selector)
+	return !example.Has(keyLabel)
 }
 
 // Equal reports whether two watches are written alike.

@@ -88,3 +88,18 @@ func TestAnExampleHasOnlyTheLabelsThatItNeeds(t *testing.T) {
 	assert.True(t, found)
 	assert.EqualValues(t, map[string]string{"c": "y"}, example)
 }
+
+func TestAParentIsOneThatTakesObjectsWithNoKey(t *testing.T) {
+	for selector, want := range map[string]bool{
+		"":                                 true,
+		"!key":                             true,
+		"key notin (a,b)":                  true,
+		"example.com/shard-region=eu":      true,
+		"example.com/shard-region=eu,!key": true,
+		"key":                              false,
+		"key=a":                            false,
+		"team=a,key in (a,b)":              false,
+	} {
+		assert.Equal(t, want, watch(t, "ns", selector).IsParent("key"), selector)
+	}
+}

@@ -9,8 +9,8 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
-// DefaultKeyLabel is the label that Flux's documentation shards by.
-const DefaultKeyLabel = "sharding.fluxcd.io/key"
+// DefaultKeyLabel is the key label of a policy that names none.
+const DefaultKeyLabel = flux.DefaultKeyLabel
 
 func (p *Policy) setDefaults() {
 	shards := &p.Spec.Shards

@@ -55,7 +55,8 @@ func TestTheDefaultPolicyHasTwoShardsAndIsTheCallersOwn(t *testing.T) {
 	want := content(t, policy.Default())
 	changed := policy.Default()
 	assert.Len(t, changed.Keys(), 2)
-	changed.Spec.Env.Deny[0] = "CHANGED"
+	changed.Metadata.Name = "changed"
+	changed.Resolve(flux.HelmController, "shard0").Env.Deny[0] = "CHANGED"
 	assert.Equal(t, want, content(t, policy.Default()))
 	assert.NotContains(t, mustRead(t, withSpec()).Resolve(flux.HelmController, "shard0").Env.Deny, "CHANGED")
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/problem"
@@ -30,21 +28,18 @@ type layer struct {
 // strongest: the default policy, spec, the controller, the key's override, and
 // the controller's override for the key.
 func (p *Policy) Resolve(controller, key string) Resolved {
-	base := layer{builtin().Spec.Settings, builtin(), "spec"}
-	if flux.Get(controller).Outside {
-		base.Env.Deny = slices.DeleteFunc(slices.Clone(base.Env.Deny), func(glob string) bool { return strings.HasSuffix(glob, "_PROXY") })
-	}
 	var own Controller
 	if i := slices.IndexFunc(p.Spec.Controllers, func(c Controller) bool { return c.Name == controller }); i >= 0 {
 		own = p.Spec.Controllers[i]
 	}
 	r := Resolved{layers: []layer{
-		base,
+		{builtin().Spec.Settings, builtin(), "spec"},
 		{p.Spec.Settings, p, "spec"},
 		{own.Settings, p, own.path()},
 		{p.Spec.Shards.Overrides[key], p, "spec.shards.overrides." + key},
 		{own.Overrides[key], p, own.path() + ".overrides." + key},
 	}}
+	r.Env.Deny = defaultDenylist(controller)
 	for _, l := range r.layers {
 		r.merge(l.Settings)
 	}
@@ -66,7 +61,8 @@ func (s *Settings) merge(over Settings) {
 	s.Concurrent = cmp.Or(over.Concurrent, s.Concurrent)
 	s.TerminationGracePeriod = cmp.Or(over.TerminationGracePeriod, s.TerminationGracePeriod)
 
-	s.Args = append(flux.Args(s.Args).Without(over.Args), over.Args...)
+	replaced := flux.Args(over.Args).Replace(flux.GatesFlag) // gates add up
+	s.Args = append(flux.Args(s.Args).Without(replaced), over.Args...)
 	s.Scheduling.Tolerations = append(s.Scheduling.Tolerations, over.Scheduling.Tolerations...)
 	s.Waivers = append(s.Waivers, over.Waivers...)
 
@@ -118,14 +114,4 @@ func (r Resolved) Patches() []Patch {
 		}
 	}
 	return patches
-}
-
-// DeniedBy returns the entry of the denylist that matches a variable's name, or "".
-func (e Env) DeniedBy(name string) string {
-	for _, glob := range e.Deny {
-		if matched, _ := path.Match(strings.ToUpper(glob), strings.ToUpper(name)); matched {
-			return glob
-		}
-	}
-	return ""
 }

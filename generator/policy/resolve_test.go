@@ -83,25 +83,28 @@ func TestPatchesApplyFromWeakestToStrongest(t *testing.T) {
 	}, p.Resolve(flux.HelmController, "shard0").Patches())
 }
 
-func TestByDefaultOnlyControllersThatReachOutsideKeepTheProxy(t *testing.T) {
-	p := mustRead(t, withSpec())
-	for _, controller := range flux.Controllers {
-		env := p.Resolve(controller.Name, "shard0").Env
-		for _, name := range []string{"HTTPS_PROXY", "https_proxy", "Http_Proxy", "ALL_PROXY", "no_proxy"} {
-			assert.Equal(t, controller.Outside, env.DeniedBy(name) == "", "%s of %s", name, controller.Name)
+func TestByDefaultOnlyControllersThatReachOutsideKeepTheProxyOfAnyParent(t *testing.T) {
+	for _, p := range []*policy.Policy{mustRead(t, withSpec()), policy.Default()} {
+		for _, controller := range flux.Controllers {
+			settings := p.Resolve(controller.Name, "shard0")
+			for _, name := range []string{"HTTPS_PROXY", "https_proxy", "Http_Proxy", "ALL_PROXY", "no_proxy"} {
+				assert.Equal(t, controller.Outside, settings.Env.DeniedBy(name) == "", "%s of %s", name, controller.Name)
+				assert.Empty(t, settings.WithProxy().Env.DeniedBy(name))
+			}
+			for _, env := range []policy.Env{settings.Env, settings.WithProxy().Env} {
+				assert.Equal(t, "SOURCE_*_LOCALHOST", env.DeniedBy("SOURCE_WATCHER_LOCALHOST"))
+				assert.Equal(t, "KUBERNETES_SERVICE_*", env.DeniedBy("KUBERNETES_SERVICE_HOST"))
+				assert.Empty(t, env.DeniedBy("MY_HTTPS_PROXY"))
+			}
 		}
-		assert.Equal(t, "SOURCE_*_LOCALHOST", env.DeniedBy("SOURCE_WATCHER_LOCALHOST"))
-		assert.Equal(t, "KUBERNETES_SERVICE_*", env.DeniedBy("KUBERNETES_SERVICE_HOST"))
-		assert.Empty(t, env.DeniedBy("MY_HTTPS_PROXY"))
 	}
 }
 
 func TestAWrittenDenylistIsTheWholeList(t *testing.T) {
-	p := mustRead(t, withSpec("env: {deny: [https_*]}"))
-	for _, controller := range []string{flux.HelmController, flux.SourceController} {
-		env := p.Resolve(controller, "shard0").Env
-		assert.Equal(t, "https_*", env.DeniedBy("HTTPS_PROXY"))
-		assert.Empty(t, env.DeniedBy("KUBERNETES_SERVICE_HOST"))
+	for list, want := range map[string][]string{"[https_*]": {"https_*"}, "[]": {}} {
+		settings := mustRead(t, withSpec("env: {deny: "+list+"}")).Resolve(flux.HelmController, "shard0")
+		assert.Equal(t, want, settings.Env.Deny)
+		assert.Equal(t, want, settings.WithProxy().Env.Deny)
 	}
 }
 

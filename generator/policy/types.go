@@ -99,7 +99,7 @@ type Settings struct {
 	Probes Probes `json:"probes,omitzero"`
 	// Concurrent sets --concurrent.
 	Concurrent *int32 `json:"concurrent,omitempty"`
-	// Args are extra flags, each as --name or --name=value. Each replaces the parent's flag of that name.
+	// Args are extra flags, each as --name or --name=value. Each replaces the parent's flag of that name, but feature gates merge.
 	Args []string `json:"args,omitempty"`
 	// Resources are merged into the parent's, per resource name.
 	Resources Resources `json:"resources,omitzero"`

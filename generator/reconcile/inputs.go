@@ -26,7 +26,7 @@ func (c *Cluster) inputs(b *bundle.Bundle, built Revision, inCluster run.InClust
 	images := map[string]string{}
 	for _, name := range flux.Names() {
 		settings, _ := p.Controller(name)
-		if parent, err := b.Parent(name, settings.Parent); err == nil {
+		if parent, err := b.KeyedBy(in.KeyLabel()).Parent(name, settings.Parent); err == nil {
 			images[name] = flux.Container(&parent.Spec.Template.Spec, name).Image
 			in.Parents[name] = plan.Parent{Deployment: parent.Name, Image: images[name]}
 		}

@@ -13,6 +13,7 @@ import (
 type rule string
 
 const (
+	ruleArtifactAddress   rule = "artifact-address"
 	ruleDanglingReference rule = "dangling-reference"
 	ruleDeniedEnv         rule = "denied-env"
 	ruleLivenessProbe     rule = "liveness-probe"
@@ -30,7 +31,7 @@ const (
 )
 
 var waivable = []string{
-	string(ruleDanglingReference), string(ruleDeniedEnv), string(ruleLivenessProbe), string(ruleLoopbackPeer),
+	string(ruleArtifactAddress), string(ruleDanglingReference), string(ruleDeniedEnv), string(ruleLivenessProbe), string(ruleLoopbackPeer),
 	string(ruleLostContainer), string(ruleProxyBypass), string(ruleRequestAboveLimit), string(ruleSelectedByParent),
 	string(ruleServiceAccount), string(ruleUnshareableVolume), string(ruleUnsupportedField),
 }
@@ -50,6 +51,7 @@ func (b *builder) audit() {
 	b.auditRivals()
 	b.auditPod()
 	b.auditVolumes()
+	b.auditArtifacts()
 	b.auditChoices()
 	for path, c := range b.containers() {
 		b.auditProxy(path, c)
@@ -59,7 +61,6 @@ func (b *builder) audit() {
 		b.auditResources(path, c)
 		b.warnOfVariables(path, c)
 	}
-	b.warnOfLostGates()
 	b.warnOfLostProxy()
 	b.warnOfAnotherVersion()
 	b.warnOfNeighbours()

@@ -23,7 +23,7 @@ func (b *builder) auditEnv(path string, c *corev1.Container) {
 			b.auditContainerReference(at, v.ValueFrom.ResourceFieldRef)
 		}
 	}
-	inherited := flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name).Env
+	inherited := b.inherited().Env
 	if c.Name == b.container && indexOfVar(c.Env, apiHostVar) >= 0 && indexOfVar(c.Env, apiPortVar) < 0 && indexOfVar(inherited, apiPortVar) >= 0 {
 		b.refuse(ruleDanglingReference, item(path+".env", apiHostVar), "is kept without "+apiPortVar, "deny both, or neither")
 	}

@@ -54,7 +54,7 @@ func (b *builder) auditWatch() {
 	}
 	path = item(path+".args", flux.SelectorFlag)
 	label := b.policy.Spec.Shards.KeyLabel
-	parent, err := flux.WatchOf(flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name), b.parent.Namespace)
+	parent, err := flux.WatchOf(b.inherited(), b.parent.Namespace)
 	if err != nil {
 		b.problems.Refuse(b.parent.At(path), err.Error(), "correct it in the bundle")
 		return

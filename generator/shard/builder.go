@@ -36,12 +36,16 @@ type builder struct {
 }
 
 func newBuilder(b *bundle.Bundle, p *policy.Policy, parent *bundle.Deployment, controller, key string, problems *problem.List) *builder {
+	settings := p.Resolve(controller, key)
+	if !reachesAPIOnLoopback(&parent.Spec.Template.Spec, controller) {
+		settings = settings.WithProxy()
+	}
 	return &builder{
 		bundle: b, policy: p, parent: parent, problems: problems,
 		controller: flux.Get(controller),
 		name:       controller + "-" + key,
 		key:        key,
-		settings:   p.Resolve(controller, key),
+		settings:   settings,
 		container:  flux.Container(&parent.Spec.Template.Spec, controller).Name,
 		deployment: &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: *parent.Spec.Template.DeepCopy()}},
 	}
@@ -70,6 +74,11 @@ func (b *builder) build() Shard {
 }
 
 func (b *builder) pod() *corev1.PodSpec { return &b.deployment.Spec.Template.Spec }
+
+// inherited returns the controller's container as the parent has it.
+func (b *builder) inherited() *corev1.Container {
+	return flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name)
+}
 
 // main returns the controller's container and its path. Only a patch can make it nil.
 func (b *builder) main() (*corev1.Container, string) {

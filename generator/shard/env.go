@@ -55,11 +55,16 @@ func (b *builder) dropDenied(path string, c *corev1.Container) {
 			glob = b.settings.Env.DeniedBy(apiHostVar)
 			reason = "it goes with its host, which is denied by "
 		}
-		if glob != "" {
-			b.dropped(item(path+".env", v.Name), reason+glob)
-			b.because(item("env.deny", glob))
+		if glob == "" {
+			return false
 		}
-		return glob != ""
+		reason += glob
+		if !b.settings.DenyIsWritten() {
+			reason += ", which is on the default list for this parent"
+		}
+		b.dropped(item(path+".env", v.Name), reason)
+		b.because(item("env.deny", glob))
+		return true
 	})
 }
 
@@ -70,9 +75,13 @@ func (b *builder) maskDenied(path string, c *corev1.Container) {
 		return
 	}
 	at := b.origin(path + ".envFrom")
+	// The default list is about the node's loopback, which only a host-network parent can rely on.
+	harmless := !b.settings.DenyIsWritten() && !b.parent.Spec.Template.Spec.HostNetwork
 	for _, glob := range b.settings.Env.Deny {
 		warn := func(why string) {
-			b.problems.Warn(at, fmt.Sprintf("envFrom may still bring in %s: %s", glob, why), "make sure that its ConfigMaps and Secrets hold no such key")
+			if !harmless {
+				b.problems.Warn(at, fmt.Sprintf("envFrom may still bring in %s: %s", glob, why), "make sure that its ConfigMaps and Secrets hold no such key")
+			}
 		}
 		var names []string
 		switch {

@@ -13,9 +13,7 @@ func (b *builder) buildFlags() {
 	b.watchKey()
 	b.listenOnPodAddress()
 	b.rewriteEvents()
-	if b.controller.Serves {
-		b.setFlag(flux.AdvertiseFlag, b.name+b.peers.suffix, "each shard serves its own artifacts, through its own Service")
-	}
+	b.advertise()
 
 	if n := b.settings.Concurrent; n != nil {
 		b.setFlag(flux.ConcurrentFlag, fmt.Sprint(*n), "the policy sets it")
@@ -27,6 +25,9 @@ func (b *builder) buildFlags() {
 	for _, arg := range b.settings.Args {
 		name, _, _ := strings.Cut(arg, "=")
 		uses[name] = append(uses[name], arg)
+	}
+	if uses[flux.GatesFlag] != nil {
+		uses[flux.GatesFlag] = []string{flux.GatesFlag + "=" + flux.MergeGates(c.Args, b.settings.Args)}
 	}
 	c.Args = flux.Args(c.Args).ReplaceAll(uses)
 	for _, name := range sortedKeys(uses) {

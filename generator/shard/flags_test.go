@@ -79,3 +79,30 @@ func TestTheFirstHelmShardAloneWatchesTheIntakeKey(t *testing.T) {
 		"source-controller-shard0": {"shard0"}, "source-controller-shard1": {"shard1"},
 	}, watched)
 }
+
+func TestFeatureGatesMergeByName(t *testing.T) {
+	for name, tt := range map[string]struct {
+		parent, settings []string
+		want             string
+	}{
+		"another gate":   {[]string{"--feature-gates=A=true"}, []string{"args: [--feature-gates=B=true]"}, "A=true,B=true"},
+		"the same gate":  {[]string{"--feature-gates=A=true,B=true"}, []string{"args: [--feature-gates=A=false]"}, "B=true,A=false"},
+		"all restated":   {[]string{"--feature-gates=B=true"}, []string{"args: ['--feature-gates=A=true,B=true']"}, "A=true,B=true"},
+		"several uses":   {[]string{"--feature-gates=A=true", "--feature-gates", "B=true"}, []string{"args: [--feature-gates=C=true]"}, "A=true,B=true,C=true"},
+		"in a variable":  {[]string{"--feature-gates=$(TZ)"}, []string{"args: [--feature-gates=B=true]"}, "$(TZ),B=true"},
+		"none inherited": {nil, []string{"args: [--feature-gates=B=true]"}, "B=true"},
+		"in two layers": {
+			[]string{"--feature-gates=A=true"},
+			[]string{"args: ['--feature-gates=B=true,C=true']", "controllers: [{name: helm-controller, args: [--feature-gates=C=false]}]"},
+			"A=true,B=true,C=false",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := fixture.Bundle(t, onlyArgs(append([]string{parentSelector}, tt.parent...)...))
+			fleet := fleetOf(t, b, append([]string{oneShard}, tt.settings...)...)
+
+			assert.Equal(t, []string{shardSelector, "--feature-gates=" + tt.want}, controllerOf(fleet.Shards[0]).Args)
+			assert.Empty(t, fleet.Warnings)
+		})
+	}
+}

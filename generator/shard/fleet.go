@@ -34,7 +34,8 @@ type Shard struct {
 	// Parent is the name of the Deployment that it was built from.
 	Parent     string
 	Deployment *appsv1.Deployment
-	// Env is the denylist and the variables that it was built with.
+	// Env is the denylist and the variables that it was built with. The default
+	// list depends on the parent, so the policy alone cannot tell it.
 	Env       policy.Env
 	Decisions []Decision
 }
@@ -43,6 +44,7 @@ type Shard struct {
 // usually [policy.Policy.Keys]. It changes neither input. Its error is a
 // [problem.List] of everything wrong, warnings included.
 func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
+	b = b.KeyedBy(p.Spec.Shards.KeyLabel)
 	fleet := &Fleet{}
 	var problems problem.List
 	var parents []*bundle.Deployment

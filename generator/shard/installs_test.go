@@ -166,21 +166,10 @@ func TestAShardToleratesTheNodesThatItsParentIsBoundTo(t *testing.T) {
 func TestLosingAProxyThatWorkedIsWarnedOf(t *testing.T) {
 	for _, noProxy := range []envVar{{Name: "NO_PROXY", Value: ".svc, 10.96.0.1"}, {Name: "no_proxy", Value: "10.96.0.0/12"}, {Name: "NO_PROXY", ValueFrom: fromConfigMap("a")}} {
 		b := fixture.Bundle(t, withoutEnv("NO_PROXY"), withEnv(noProxy))
-		assert.Contains(t, onlyWarning(t, b).Message, "lose the parent's proxy, which cloud KMS, remote bases and remote clusters may need")
+		assert.Contains(t, onlyWarning(t, b).Message, "lose the parent's proxy, which they may need")
 		assert.Empty(t, fleetOf(t, b, oneShard, withProxy).Warnings)
 		assert.Empty(t, fleetOf(t, b, oneShard, "controllers: [{name: helm-controller, env: {deny: ['*_PROXY', SOURCE_*]}}]").Warnings)
 	}
-}
-
-func TestALostFeatureGateIsNamedWithTheFlagThatKeepsIt(t *testing.T) {
-	b := fixture.Bundle(t, withArgs("--feature-gates=OOMWatch=true,A=true", "--feature-gates", "B=false"))
-	got := onlyWarning(t, b, "args: ['--feature-gates=A=false,New=true']")
-	assert.Contains(t, got.Message, "loses B=false, OOMWatch=true")
-	assert.Equal(t, policyLine(6), got.Position)
-
-	const merged = "--feature-gates=A=false,B=false,New=true,OOMWatch=true"
-	assert.Contains(t, got.Remedy, merged)
-	assert.Empty(t, fleetOf(t, b, oneShard, "args: ['"+merged+"']").Warnings)
 }
 
 func TestAParentThatWatchesAKeyIsBuiltFromWhenItIsNamed(t *testing.T) {

@@ -32,7 +32,6 @@ func lint(p *policy.Policy, parents []*bundle.Deployment, problems *problem.List
 				settings := p.Resolve(controller.Name, key)
 				lintChoices(settings, parents, problems)
 				lintTypos(settings, c, problems)
-				lintOutside(settings, flux.Get(controller.Name), c, problems)
 			}
 			if i := indexOfVar(c.Env, flux.LocalSourceVar); i >= 0 && controller.Name == flux.SourceController && !p.Spec.Placement.PlacesAll() {
 				problems.Warn(parent.At(item(containerPath(c.Name)+".env", c.Env[i].Name)),
@@ -78,12 +77,4 @@ func lintChoices(settings policy.Resolved, parents []*bundle.Deployment, problem
 	}
 	check("containers", "sidecar or init container", settings.Containers, containers)
 	check("volumes", "volume", settings.Volumes, volumes)
-}
-
-func lintOutside(settings policy.Resolved, controller flux.Controller, c *corev1.Container, problems *problem.List) {
-	const proxy = "HTTPS_PROXY"
-	if glob := settings.Env.DeniedBy(proxy); glob != "" && controller.Outside && usesProxy(c) {
-		problems.Warn(settings.At(item("env.deny", glob)), controller.Name+" reaches the outside through the parent's proxy, which this denies",
-			"give that controller an env.deny of its own, without the proxy")
-	}
 }

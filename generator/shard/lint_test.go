@@ -30,11 +30,16 @@ func TestADenylistThatMeansWhatItSaysIsNotWarnedOf(t *testing.T) {
 }
 
 func TestShardingSourcesOfAnAllInOneParentIsWarnedOf(t *testing.T) {
-	warnings := fleetOf(t, fixture.Bundle(t), oneShard, "controllers: [{name: source-controller, env: {deny: [HTTPS_PROXY]}}]").Warnings
+	assert.Contains(t, onlyWarning(t, fixture.Bundle(t), "controllers: [{name: source-controller}]").Message, "they cannot read a sharded source")
+}
 
-	assert.Len(t, warnings, 2)
-	assert.ErrorContains(t, warnings, "source-controller reaches the outside through the parent's proxy, which this denies")
-	assert.ErrorContains(t, warnings, "they cannot read a sharded source")
+func TestAListForAllControllersThatCutsSourcesOffIsWarnedOf(t *testing.T) {
+	b, _ := stockFleet(t)
+	got := onlyWarning(t, b, "env: {deny: ['*_PROXY']}", "controllers: [{name: source-controller}]")
+	assert.Contains(t, got.Message, "source-controller shards lose the parent's proxy")
+	assert.Equal(t, policyLine(6), got.Position)
+
+	assert.Empty(t, fleetOf(t, b, oneShard, "controllers: [{name: source-controller, env: {deny: ['*_PROXY']}}]").Warnings)
 }
 
 func TestAutoWithNoPlacementIsWarnedOf(t *testing.T) {

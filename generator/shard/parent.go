@@ -32,6 +32,7 @@ type operation struct {
 // They are JSON patches, because a strategic merge would have to restate every
 // flag, and so would undo the next Flux upgrade's.
 func ParentPatches(b *bundle.Bundle, p *policy.Policy) ([]types.Patch, error) {
+	b = b.KeyedBy(p.Spec.Shards.KeyLabel)
 	var patches []types.Patch
 	var problems problem.List
 	for _, controller := range p.Spec.Controllers {

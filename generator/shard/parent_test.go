@@ -72,3 +72,27 @@ func TestParentPatchesTellEveryProblemAtOnce(t *testing.T) {
 	require.ErrorAs(t, err, &problems)
 	assert.Len(t, problems, 2)
 }
+
+func TestOnlyThePolicysKeyLabelTellsAShardFromAParent(t *testing.T) {
+	helm := func(name, selector string) *deployment {
+		d := fixture.Bundle(t, onlyArgs(flux.SelectorFlag+"="+selector)).Deployments[0].Deployment
+		d.Name = name
+		d.Spec.Template.Spec.Containers = d.Spec.Template.Spec.Containers[1:2]
+		return d
+	}
+	const region = "example.com/shard-region=eu"
+	for _, label := range []string{"sharding.fluxcd.io/key", "lane"} {
+		p := fixture.Policy(t, "shards: {count: 1, keyLabel: "+label+"}")
+		byHand := helm("by-hand", label+"=blue")
+
+		s := build(t, fixture.BundleOf(t, byHand, helm("eu", region+",!"+label)), p).Shards[0]
+		assert.Equal(t, "eu", s.Parent)
+		assert.Equal(t, region+","+label+"=shard0", flagOf(controllerOf(s), flux.SelectorFlag))
+
+		patches, err := shard.ParentPatches(fixture.BundleOf(t, byHand, helm("eu", region)), p)
+		require.NoError(t, err)
+		require.Len(t, patches, 1)
+		assert.Equal(t, "eu", patches[0].Target.Name)
+		assert.Contains(t, patches[0].Patch, region+",!"+label)
+	}
+}

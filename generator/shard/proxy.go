@@ -18,6 +18,18 @@ var proxyVars = []string{"HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"}
 
 func isNoProxy(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, noProxyVar) }
 
+// reachesAPIOnLoopback finds a parent that runs even behind a dead proxy, and
+// so proves nothing about it.
+func reachesAPIOnLoopback(pod *corev1.PodSpec, controller string) bool {
+	c := flux.Container(pod, controller)
+	if indexOfVar(c.Env, apiHostVar) >= 0 {
+		return flux.ParseAddress(flux.Expand(apiHostValue, c, "")).Loopback()
+	}
+	// The installer of an all-in-one Flux may add the address to the live pod alone.
+	isSibling := func(other corev1.Container) bool { return other.Name != c.Name && flux.Identify(&other) != "" }
+	return pod.HostNetwork && slices.ContainsFunc(pod.Containers, isSibling)
+}
+
 // usesProxy reports whether a proxy is set, or could arrive through envFrom.
 func usesProxy(c *corev1.Container) bool {
 	return slices.ContainsFunc(spellings(proxyVars...), func(name string) bool {

@@ -3,14 +3,20 @@ package shard_test
 import (
 	"cmp"
 	"net/url"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/shard"
+	"github.com/flux-shardgen/shardgen/policies"
 )
 
 const (
@@ -143,4 +149,69 @@ func TestAKeptSidecarBypassesTheProxyToo(t *testing.T) {
 func TestWithNoProxyNothingIsAdded(t *testing.T) {
 	b := fixture.Bundle(t, withoutEnv("HTTPS_PROXY", "SOURCE_CONTROLLER_LOCALHOST"))
 	assert.Equal(t, helmOf(t, b).Env, controllerOf(shardOf(t, b, withProxy)).Env)
+}
+
+func TestByDefaultOnlyAParentThatReachesTheAPIOnLoopbackLosesItsProxy(t *testing.T) {
+	apiAt := func(host string) fixture.Edit {
+		return withEnv(envVar{Name: "KUBERNETES_SERVICE_HOST", Value: host}, envVar{Name: "KUBERNETES_SERVICE_PORT", Value: "7445"})
+	}
+	podNetwork := onPod(func(pod *podSpec) { pod.HostNetwork = false })
+	alone := onPod(func(pod *podSpec) { pod.Containers = pod.Containers[1:2] })
+	for name, tt := range map[string]struct {
+		edits []fixture.Edit
+		keeps bool
+	}{
+		"Cozystack's live parent":                  {[]fixture.Edit{apiAt("localhost")}, false},
+		"Cozystack's bundle, which names no host":  {nil, false},
+		"one controller that dials loopback":       {[]fixture.Edit{apiAt("127.0.0.1"), alone}, false},
+		"all in one, with a routable API server":   {[]fixture.Edit{apiAt("api.example")}, true},
+		"all in one, on the pod network":           {[]fixture.Edit{podNetwork}, true},
+		"one controller that has the host network": {[]fixture.Edit{alone}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := shardOf(t, fixture.Bundle(t, tt.edits...))
+			env := environment(controllerOf(s), nil)
+
+			assert.Equal(t, tt.keeps, env["HTTPS_PROXY"] != "", "the shard has the proxy")
+			assert.Equal(t, tt.keeps, s.Env.DeniedBy("HTTPS_PROXY") == "", "its denylist lets the proxy through")
+			assertDirect(t, env, apiURL)
+		})
+	}
+}
+
+func TestAWrittenDenylistHoldsOnAnyParent(t *testing.T) {
+	stock, _ := stockFleet(t)
+	assert.NotContains(t, envNames(controllerOf(shardOf(t, stock, "env: {deny: ['*_PROXY']}"))), "HTTPS_PROXY")
+
+	s := shardOf(t, fixture.Bundle(t, withoutEnv("SOURCE_CONTROLLER_LOCALHOST")), "env: {deny: []}")
+	env := environment(controllerOf(s), nil)
+	assert.Equal(t, []string{}, s.Env.Deny)
+	assertProxied(t, env, outsideURL)
+	assertDirect(t, env, apiURL)
+}
+
+func TestTheDefaultPolicyWithSourcesAddedKeepsTheirProxy(t *testing.T) {
+	p, err := policy.Read("default.yaml", strings.NewReader(policies.Default+"  "+sourcesToo+"\n"))
+	require.NoError(t, err)
+	stock, _ := stockFleet(t)
+	for _, b := range []*bundle.Bundle{stock, fixture.Bundle(t)} {
+		fleet := build(t, b, p)
+		assert.Equal(t, fleetOf(t, b, "shards: {count: 2}", sourcesToo).Objects(), fleet.Objects())
+
+		i := slices.IndexFunc(fleet.Shards, func(s shard.Shard) bool { return s.Controller == flux.SourceController })
+		require.GreaterOrEqual(t, i, 0)
+		assertProxied(t, environment(controllerOf(fleet.Shards[i]), nil), outsideURL)
+	}
+}
+
+func TestAStockParentsProxyFromEnvFromIsKeptWithNoWarning(t *testing.T) {
+	b, _ := stockFleet(t)
+	withEnvFrom(nil, nil, helmOf(t, b))
+	withoutEnv("HTTPS_PROXY")(nil, nil, helmOf(t, b))
+	fleet := fleetOf(t, b, oneShard)
+	env := environment(controllerOf(fleet.Shards[0]), map[string]string{"HTTPS_PROXY": "http://proxy.example:3128"})
+
+	assert.Empty(t, fleet.Warnings)
+	assertProxied(t, env, outsideURL)
+	assertDirect(t, env, apiURL)
 }

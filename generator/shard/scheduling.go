@@ -51,36 +51,55 @@ func (b *builder) dropParentAffinity() {
 	if pod.Affinity == nil {
 		return
 	}
-	if a := pod.Affinity.PodAffinity; a != nil && !b.keepOthersTerms("podAffinity", &a.RequiredDuringSchedulingIgnoredDuringExecution, &a.PreferredDuringSchedulingIgnoredDuringExecution) {
-		pod.Affinity.PodAffinity = nil
+	if a := pod.Affinity.PodAffinity; a != nil {
+		dropTerms("podAffinity", &a.RequiredDuringSchedulingIgnoredDuringExecution, b.dropIfAboutParent)
+		b.dropPreferences("podAffinity", &a.PreferredDuringSchedulingIgnoredDuringExecution)
+		if len(a.RequiredDuringSchedulingIgnoredDuringExecution)+len(a.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+			pod.Affinity.PodAffinity = nil
+		}
 	}
-	if a := pod.Affinity.PodAntiAffinity; a != nil && !b.keepOthersTerms("podAntiAffinity", &a.RequiredDuringSchedulingIgnoredDuringExecution, &a.PreferredDuringSchedulingIgnoredDuringExecution) {
-		pod.Affinity.PodAntiAffinity = nil
+	if a := pod.Affinity.PodAntiAffinity; a != nil {
+		// A demand that also selects the shards would leave those beyond the number of nodes unscheduled.
+		dropTerms("podAntiAffinity", &a.RequiredDuringSchedulingIgnoredDuringExecution, b.dropIfSelectsParent)
+		b.dropPreferences("podAntiAffinity", &a.PreferredDuringSchedulingIgnoredDuringExecution)
+		if len(a.RequiredDuringSchedulingIgnoredDuringExecution)+len(a.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+			pod.Affinity.PodAntiAffinity = nil
+		}
 	}
 	if *pod.Affinity == (corev1.Affinity{}) {
 		pod.Affinity = nil
 	}
 }
 
-// keepOthersTerms drops the terms about the parent, and reports whether any are left.
-func (b *builder) keepOthersTerms(field string, required *[]corev1.PodAffinityTerm, preferred *[]corev1.WeightedPodAffinityTerm) bool {
-	path := podPath + ".affinity." + field
-	*required = slices.DeleteFunc(*required, func(term corev1.PodAffinityTerm) bool {
-		return b.dropIfAboutParent(item(path+".requiredDuringSchedulingIgnoredDuringExecution", term.TopologyKey), term)
-	})
-	*preferred = slices.DeleteFunc(*preferred, func(term corev1.WeightedPodAffinityTerm) bool {
-		return b.dropIfAboutParent(item(path+".preferredDuringSchedulingIgnoredDuringExecution", term.PodAffinityTerm.TopologyKey), term.PodAffinityTerm)
-	})
-	return len(*required)+len(*preferred) > 0
+func dropTerms(field string, terms *[]corev1.PodAffinityTerm, drop func(path string, term corev1.PodAffinityTerm) bool) {
+	list := podPath + ".affinity." + field + ".requiredDuringSchedulingIgnoredDuringExecution"
+	*terms = slices.DeleteFunc(*terms, func(term corev1.PodAffinityTerm) bool { return drop(item(list, term.TopologyKey), term) })
 }
 
+func (b *builder) dropPreferences(field string, terms *[]corev1.WeightedPodAffinityTerm) {
+	list := podPath + ".affinity." + field + ".preferredDuringSchedulingIgnoredDuringExecution"
+	*terms = slices.DeleteFunc(*terms, func(term corev1.WeightedPodAffinityTerm) bool {
+		return b.dropIfAboutParent(item(list, term.PodAffinityTerm.TopologyKey), term.PodAffinityTerm)
+	})
+}
+
+// dropIfAboutParent keeps a rule that selects the shard as well, such as one over all of Flux.
 func (b *builder) dropIfAboutParent(path string, term corev1.PodAffinityTerm) bool {
-	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-	elsewhere := len(term.Namespaces) > 0 && term.NamespaceSelector == nil && !slices.Contains(term.Namespaces, b.parent.Namespace)
-	// A selector that also matches a pod with no labels is not aimed at the parent.
-	if err != nil || elsewhere || selector.Matches(labels.Set{}) || !selector.Matches(labels.Set(b.parent.Spec.Template.Labels)) {
+	return !b.aimsAt(term, b.deployment.Spec.Template.Labels) && b.dropIfSelectsParent(path, term)
+}
+
+func (b *builder) dropIfSelectsParent(path string, term corev1.PodAffinityTerm) bool {
+	if !b.aimsAt(term, b.parent.Spec.Template.Labels) {
 		return false
 	}
 	b.dropped(path, aboutParent)
 	return true
+}
+
+// aimsAt reports whether a term selects a pod of Flux's namespace by its
+// labels. One that also matches a pod with no labels is aimed at none.
+func (b *builder) aimsAt(term corev1.PodAffinityTerm, podLabels labels.Set) bool {
+	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+	elsewhere := len(term.Namespaces) > 0 && term.NamespaceSelector == nil && !slices.Contains(term.Namespaces, b.parent.Namespace)
+	return err == nil && !elsewhere && !selector.Matches(labels.Set{}) && selector.Matches(podLabels)
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 )
 
@@ -83,4 +84,27 @@ func TestShardsSpreadAmongThemselvesAndNotAroundTheParent(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, selector.Matches(labels.Set(fleet.Shards[1].Deployment.Spec.Template.Labels)))
 	assert.False(t, selector.Matches(labels.Set(b.Deployments[0].Spec.Template.Labels)))
+}
+
+func TestARuleOverAllOfFluxIsKeptUnlessItWouldNeedANodeForEachShard(t *testing.T) {
+	allOfFlux := &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/part-of": "flux"}}
+	required := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: allOfFlux}}
+	preferred := []corev1.WeightedPodAffinityTerm{{Weight: 1, PodAffinityTerm: required[0]}}
+	b, _ := stockFleet(t)
+	d, _ := parentOf(t, b, flux.HelmController)
+	require.Subset(t, d.Spec.Template.Labels, allOfFlux.MatchLabels)
+	parent := &d.Spec.Template.Spec
+	parent.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
+		{MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: allOfFlux},
+	}
+	parent.Affinity = &corev1.Affinity{
+		PodAffinity:     &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required},
+		PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required, PreferredDuringSchedulingIgnoredDuringExecution: preferred},
+	}
+	pod := podOf(shardOf(t, b))
+
+	assert.Equal(t, parent.TopologySpreadConstraints, pod.TopologySpreadConstraints)
+	assert.Equal(t, parent.Affinity.PodAffinity, pod.Affinity.PodAffinity)
+	assert.Equal(t, preferred, pod.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	assert.Empty(t, pod.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 }

@@ -48,8 +48,9 @@ func findPeers(b *bundle.Bundle, parent *bundle.Deployment, controller flux.Cont
 		}
 	}
 	f.suffix = cmp.Or(f.suffix, "."+f.namespace+".svc")
-	if flux.AddressOf(flux.Container(&parent.Spec.Template.Spec, controller.Name), flux.EventsFlag, f.namespace).Loopback() {
-		f.findEvents(parent)
+	events := flux.AddressOf(flux.Container(&parent.Spec.Template.Spec, controller.Name), flux.EventsFlag, f.namespace)
+	if events.Loopback() {
+		f.findEvents(parent, cmp.Or(events.Scheme, "http"))
 	}
 	return f.peers
 }
@@ -74,29 +75,30 @@ func (f *peerFinder) findArtifactHost(server string, dialled bool) {
 	}
 }
 
-func (f *peerFinder) findEvents(parent *bundle.Deployment) {
+func (f *peerFinder) findEvents(parent *bundle.Deployment, scheme string) {
 	c := flux.Container(&parent.Spec.Template.Spec, flux.NotificationController)
 	if c == nil {
 		return
 	}
 	target := flux.ServerPort(c, flux.EventsFlag)
 	number := intstr.FromInt32(flux.AddressOf(c, flux.EventsFlag, f.namespace).Port)
-	f.events = "http://" + flux.NotificationController + f.suffix + "/"
+	f.events = scheme + "://" + flux.NotificationController + f.suffix + "/"
+	defaultPort := cmp.Or(flux.ParseAddress(f.events).Port, 80)
 	for _, service := range f.bundle.Services {
 		i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
 			leadsTo := cmp.Or(p.TargetPort, intstr.FromInt32(p.Port))
 			return leadsTo == target || leadsTo == number
 		})
 		if i >= 0 && service.Namespace == f.namespace && selects(service.Spec.Selector, parent.Spec.Template.Labels) {
-			f.events = "http://" + service.Name + f.suffix
-			if port := service.Spec.Ports[i].Port; port != 80 {
+			f.events = scheme + "://" + service.Name + f.suffix
+			if port := service.Spec.Ports[i].Port; port != defaultPort {
 				f.events += fmt.Sprintf(":%d", port)
 			}
 			f.events += "/"
 			return
 		}
 	}
-	f.need(flux.NotificationController, parent, 0, target)
+	f.need(flux.NotificationController, parent, defaultPort, target)
 }
 
 // need generates a Service unless one of that name is already at hand.

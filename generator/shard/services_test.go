@@ -110,3 +110,11 @@ func TestARoutableEventsAddressIsKept(t *testing.T) {
 	require.Len(t, fleet.Services, 1)
 	assert.Equal(t, address, flagOf(controllerOf(fleet.Shards[0]), flux.EventsFlag))
 }
+
+func TestWhatTheParentDialsOverHTTPSAShardDoesToo(t *testing.T) {
+	b := fixture.Bundle(t, withFlag(flux.SourceController, flux.AdvertiseFlag, "https://flux.flux-system.svc"), withFlag(flux.HelmController, flux.EventsFlag, "https://localhost:7300"))
+	fleet := fleetOf(t, b, oneShard)
+
+	assert.Equal(t, map[string]route{"flux": {443, "artifacts"}, "notification-controller": {443, "events"}}, routes(fleet))
+	assert.Equal(t, "https://notification-controller.flux-system.svc/", flagOf(controllerOf(fleet.Shards[0]), flux.EventsFlag))
+}

@@ -149,14 +149,15 @@ func TestEachShardHasStorageOfItsOwn(t *testing.T) {
 	assert.Positive(t, claims)
 }
 
-func TestControllersThatReachTheOutsideKeepTheProxySafely(t *testing.T) {
-	_, fleet := stockFleet(t)
+func TestEveryStockShardKeepsItsParentsProxySafely(t *testing.T) {
+	b, fleet := stockFleet(t)
 	for _, s := range fleet.Shards {
+		_, parent := parentOf(t, b, s.Controller)
 		env := environment(controllerOf(s), nil)
-		if !slices.Contains([]string{"source-controller", "image-reflector-controller", "image-automation-controller"}, s.Controller) {
-			assert.NotContains(t, env, "HTTPS_PROXY", s.Controller)
-			continue
-		}
+
+		assert.Equal(t, environment(parent, nil)["HTTPS_PROXY"], env["HTTPS_PROXY"])
+		assert.Empty(t, s.Env.DeniedBy("HTTPS_PROXY"))
+		assertDirect(t, env, "http://source-controller.flux-system.svc.cluster.local./", "http://source-controller-shard1.flux-system.svc.cluster.local./")
 		assertProxied(t, env, outsideURL)
 		assertDirect(t, env, apiURL, flux.Expand(flagOf(controllerOf(s), flux.EventsFlag), controllerOf(s), fleet.Namespace))
 	}

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -100,9 +101,27 @@ func (b *builder) isStorage(volume string) bool {
 
 // shareable reports whether many pods can have the volume without touching each other.
 func (b *builder) shareable(v corev1.Volume) bool {
+	if v.HostPath != nil && b.holdsSocket(v) {
+		return true
+	}
 	if v.HostPath != nil || v.NFS != nil {
 		return !slices.ContainsFunc(b.mounts(v.Name), func(mount corev1.VolumeMount) bool { return !mount.ReadOnly })
 	}
 	return v.VolumeSource == corev1.VolumeSource{} || v.EmptyDir != nil || v.Secret != nil || v.ConfigMap != nil ||
 		v.Projected != nil || v.DownwardAPI != nil || v.Ephemeral != nil || v.CSI != nil || v.Image != nil
+}
+
+// holdsSocket reports whether a host path is a socket, or the folder of the
+// SPIFFE agent's. Every pod of the node is meant to dial those.
+func (b *builder) holdsSocket(v corev1.Volume) bool {
+	if v.HostPath.Type != nil && *v.HostPath.Type == corev1.HostPathSocket {
+		return true
+	}
+	c, _ := b.main()
+	socket := strings.TrimPrefix(flux.Expand("$(SPIFFE_ENDPOINT_SOCKET)", c, b.parent.Namespace), "unix:")
+	socket = path.Clean(socket)
+	return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool {
+		at := path.Clean(mount.MountPath)
+		return mount.Name == v.Name && (at == socket || at == path.Dir(socket))
+	})
 }

@@ -79,3 +79,21 @@ func TestStorageGivesAClaimToEachShardThatKeepsData(t *testing.T) {
 		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claims[0].Name
 	}))
 }
+
+func TestTheSPIFFESocketIsKeptHoweverItIsMounted(t *testing.T) {
+	endpoint := withEnv(envVar{Name: "SPIFFE_ENDPOINT_SOCKET", Value: "unix:///spiffe/agent.sock"})
+	for name, source := range map[string]corev1.VolumeSource{
+		"by the CSI driver":  {CSI: &corev1.CSIVolumeSource{Driver: "csi.spiffe.io", ReadOnly: new(true)}},
+		"as a node's folder": {HostPath: &corev1.HostPathVolumeSource{Path: "/run/spire/sockets"}},
+	} {
+		s := shardOf(t, fixture.Bundle(t, endpoint, withVolume("spiffe", source, false)))
+		assert.Contains(t, podOf(s).Volumes, corev1.Volume{Name: "spiffe", VolumeSource: source}, name)
+		assert.Contains(t, envNames(controllerOf(s)), "SPIFFE_ENDPOINT_SOCKET", name)
+	}
+
+	socket := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/broker.sock", Type: new(corev1.HostPathSocket)}}
+	assert.Contains(t, podOf(shardOf(t, fixture.Bundle(t, withVolume("broker", socket, false)))).Volumes, corev1.Volume{Name: "broker", VolumeSource: socket})
+
+	other := withVolume("cache", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/cache"}}, false)
+	assert.Contains(t, refusal(t, fixture.Bundle(t, endpoint, other)).Message, "volumes[cache] would be shared")
+}

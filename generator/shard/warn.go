@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -12,10 +13,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
-
-func (b *builder) inherited() *corev1.Container {
-	return flux.Container(&b.parent.Spec.Template.Spec, b.controller.Name)
-}
 
 // postBuildVariable does not match "$${", which is how Flux is told to leave one alone.
 var postBuildVariable = regexp.MustCompile(`(?:^|[^$])(\$\{[A-Za-z_]\w*)[^}]*\}`)
@@ -64,54 +61,19 @@ func (b *builder) warn(path, what, remedy string) {
 	b.problems.Warn(b.origin(path), fmt.Sprintf("%s shards: %s %s", b.controller.Name, b.shorten(path), what), remedy)
 }
 
-func (b *builder) warnOfLostGates() {
-	c, path := b.main()
-	parents := gatesOf(b.inherited())
-	own := gatesOf(c)
-	var lost, merged []string
-	for _, gate := range sortedKeys(parents) {
-		if _, decided := own[gate]; !decided {
-			lost = append(lost, gate+"="+parents[gate])
-			own[gate] = parents[gate]
-		}
-	}
-	if len(lost) == 0 {
-		return
-	}
-	for _, gate := range sortedKeys(own) {
-		merged = append(merged, gate+"="+own[gate])
-	}
-	b.warn(item(path+".args", flux.GatesFlag), "replaces the parent's, and so loses "+strings.Join(lost, ", "),
-		fmt.Sprintf(`to keep the rest, write "%s=%s" in that controller's args`, flux.GatesFlag, strings.Join(merged, ",")))
-}
-
-// gatesOf adds up every use of the flag, as the controllers do.
-func gatesOf(c *corev1.Container) map[string]string {
-	gates := map[string]string{}
-	for _, flag := range flux.ArgsOf(c).Flags() {
-		if flag.Name != flux.GatesFlag {
-			continue
-		}
-		for pair := range strings.SplitSeq(flag.Value, ",") {
-			if gate, value, found := strings.Cut(pair, "="); found {
-				gates[strings.TrimSpace(gate)] = strings.TrimSpace(value)
-			}
-		}
-	}
-	return gates
-}
-
-// warnOfLostProxy finds a proxy that was set up with care, and so is probably
-// needed. A denylist of the controller's or the shard's own is taken as meant.
+// warnOfLostProxy finds a denied proxy that is probably needed: the controller
+// fetches from outside, or the parent's NO_PROXY was set up with care. A
+// denylist of the controller's or the shard's own is taken as meant.
 func (b *builder) warnOfLostProxy() {
 	c, path := b.main()
 	parent := b.inherited()
 	i := slices.IndexFunc(parent.Env, func(v corev1.EnvVar) bool { return strings.EqualFold(v.Name, "HTTPS_PROXY") && hasValue(v) })
-	if i < 0 || b.controller.Outside || usesProxy(c) || !slices.ContainsFunc(parent.Env, bypassesAPI) || b.hasOwnDenylist() {
+	needed := b.controller.Outside || slices.ContainsFunc(parent.Env, bypassesAPI)
+	if i < 0 || !needed || usesProxy(c) || b.hasOwnDenylist() {
 		return
 	}
-	b.problems.Warn(b.parent.At(item(path+".env", parent.Env[i].Name)),
-		b.controller.Name+" shards lose the parent's proxy, which cloud KMS, remote bases and remote clusters may need",
+	at := cmp.Or(b.settings.At("env.deny"), b.parent.At(item(path+".env", parent.Env[i].Name)))
+	b.problems.Warn(at, b.controller.Name+" shards lose the parent's proxy, which they may need for sources, cloud KMS or remote clusters",
 		"give that controller an env.deny of its own: without the proxy variables to keep them, or with them if they are not needed")
 }
 

@@ -96,7 +96,7 @@ func NewService(policy, namespace, name string, selector map[string]string, port
 // Service returns the Service for a shard's artifacts, or nil if it serves none.
 func Service(shard *appsv1.Deployment) *corev1.Service {
 	controller, container := Controller(shard)
-	if !controller.Serves || container == nil {
+	if container == nil || !controller.ServesArtifacts(container) {
 		return nil
 	}
 	service := NewService(shard.Labels[owner.PolicyLabel], shard.Namespace, shard.Name, shard.Spec.Selector.MatchLabels,

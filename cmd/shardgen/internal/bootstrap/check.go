@@ -24,7 +24,7 @@ func (r *repository) checkChanges(before, after state, p *policy.Policy, deliver
 	}
 	var parents []*appsv1.Deployment
 	for _, controller := range patched {
-		if parent, err := before.bundle.Parent(controller.Name, controller.Parent); err == nil {
+		if parent, err := before.bundle.KeyedBy(p.Spec.Shards.KeyLabel).Parent(controller.Name, controller.Parent); err == nil {
 			parents = append(parents, parent.Deployment)
 		}
 	}

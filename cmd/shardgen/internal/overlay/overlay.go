@@ -45,7 +45,7 @@ type Overlay struct {
 func For(b *bundle.Bundle, p *policy.Policy) (*Overlay, error) {
 	o := &Overlay{policyName: p.Metadata.Name, Placement: p.Spec.Placement != nil, Admission: p.Spec.Placement.Admits()}
 	for _, controller := range p.Spec.Controllers {
-		parent, err := b.Parent(controller.Name, controller.Parent)
+		parent, err := b.KeyedBy(p.Spec.Shards.KeyLabel).Parent(controller.Name, controller.Parent)
 		if err != nil {
 			return nil, err
 		}

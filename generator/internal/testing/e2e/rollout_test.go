@@ -138,7 +138,7 @@ func dropFeatureGate(l lab) {
 	l.install(releases...)
 	bystanders := l.podsOf(shard1, shard2)
 
-	l.setPolicy(three, "args: [--feature-gates=CacheSecretsAndConfigMaps=true]")
+	l.setPolicy(three, "args: [--feature-gates=ExternalArtifact=false]")
 	run := l.run("apply", "--check", "--settle=30s") // as the overlay has it
 	assert.Equal(l, 1, run.code)
 	assert.NotNil(l, run.Held)

@@ -270,6 +270,10 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: HTTPS_PROXY
+          value: http://proxy.example:3128
+        - name: NO_PROXY
+          value: $(KUBERNETES_SERVICE_HOST),source-controller.flux-system.svc.cluster.local.,source-controller.flux-system.svc.cluster.local,source-watcher.flux-system.svc.cluster.local.,source-watcher.flux-system.svc.cluster.local,.flux-system.svc.cluster.local.,.flux-system.svc.cluster.local,notification-controller.flux-system.svc.cluster.local.,notification-controller.flux-system.svc.cluster.local
         image: registry.example/fluxcd/kustomize-controller:v1.9.0
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -352,6 +356,10 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: HTTPS_PROXY
+          value: http://proxy.example:3128
+        - name: NO_PROXY
+          value: $(KUBERNETES_SERVICE_HOST),source-controller.flux-system.svc.cluster.local.,source-controller.flux-system.svc.cluster.local,source-watcher.flux-system.svc.cluster.local.,source-watcher.flux-system.svc.cluster.local,.flux-system.svc.cluster.local.,.flux-system.svc.cluster.local,notification-controller.flux-system.svc.cluster.local.,notification-controller.flux-system.svc.cluster.local
         image: registry.example/fluxcd/kustomize-controller:v1.9.0
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -433,6 +441,10 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: HTTPS_PROXY
+          value: http://proxy.example:3128
+        - name: NO_PROXY
+          value: $(KUBERNETES_SERVICE_HOST),source-controller.flux-system.svc.cluster.local.,source-controller.flux-system.svc.cluster.local,source-watcher.flux-system.svc.cluster.local.,source-watcher.flux-system.svc.cluster.local,.flux-system.svc.cluster.local.,.flux-system.svc.cluster.local,notification-controller.flux-system.svc.cluster.local.,notification-controller.flux-system.svc.cluster.local
         image: registry.example/fluxcd/helm-controller:v1.6.0
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -514,6 +526,10 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: HTTPS_PROXY
+          value: http://proxy.example:3128
+        - name: NO_PROXY
+          value: $(KUBERNETES_SERVICE_HOST),source-controller.flux-system.svc.cluster.local.,source-controller.flux-system.svc.cluster.local,source-watcher.flux-system.svc.cluster.local.,source-watcher.flux-system.svc.cluster.local,.flux-system.svc.cluster.local.,.flux-system.svc.cluster.local,notification-controller.flux-system.svc.cluster.local.,notification-controller.flux-system.svc.cluster.local
         image: registry.example/fluxcd/helm-controller:v1.6.0
         imagePullPolicy: IfNotPresent
         livenessProbe:
