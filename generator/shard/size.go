@@ -38,8 +38,8 @@ func (s *fleetSize) add(built Shard) bool {
 	for _, d := range built.Decisions {
 		s.plain += len(d.Path)
 	}
-	s.shards = s.shards + 1
-	s.plain = s.plain + len(spec)
+	s.shards++
+	s.plain += len(spec)
 	s.waiting = append(s.waiting, spec)
 	if 2*s.plain < maxStored {
 		return true
