@@ -32,7 +32,8 @@ func (a *app) initCommand() *cobra.Command {
 			return nil
 		},
 	}
-	reference, namespace := imageFlag(cmd), namespaceFlag(cmd)
+	reference := imageFlag(cmd)
+	namespace := namespaceFlag(cmd)
 	return a.command(cmd, []report.Format{report.Text}, func(ctx context.Context, args []string) error {
 		dir := args[0]
 		image, err := parseImage(*reference)

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -30,8 +31,10 @@ func testRelease(t *testing.T) release {
 
 func untar(t *testing.T, r io.Reader) map[string]string {
 	t.Helper()
-	files, archive := map[string]string{}, tar.NewReader(r)
-	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
+	files := map[string]string{}
+	archive := tar.NewReader(r)
+	for header, err := archive.Next(); !errors.Is(err, io.EOF); header, err = archive.Next() {
+		require.NoError(t, err)
 		content, err := io.ReadAll(archive)
 		require.NoError(t, err)
 		files[header.Name] = string(content)
@@ -40,11 +43,13 @@ func untar(t *testing.T, r io.Reader) map[string]string {
 }
 
 func TestArchivesHoldTheBinaryAtTheirRootAndMatchTheirChecksums(t *testing.T) {
-	first, second := testRelease(t), testRelease(t)
+	first := testRelease(t)
+	second := testRelease(t)
 	require.NoError(t, first.writeArchives())
 	require.NoError(t, second.writeArchives())
 	checksums, err := os.ReadFile(filepath.Join(second.dir, "checksums.txt"))
 	require.NoError(t, err)
+	require.Equal(t, 4, bytes.Count(checksums, []byte("\n")))
 
 	for _, p := range archivePlatforms {
 		name := "shardgen_v1.2.3_" + p.os + "_" + p.arch + ".tar.gz"

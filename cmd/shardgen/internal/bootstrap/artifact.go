@@ -50,16 +50,16 @@ func newArtifact(r *repository, scratch string) (*artifact, error) {
 	}
 	a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root")}
 	a.ignored = gitignore.NewMatcher(append(sourceignore.VCSPatterns(nil), patterns...))
-	return a, fs.WalkDir(os.DirFS(r.top), ".", a.take)
+	return a, fs.WalkDir(os.DirFS(r.top), ".", a.copyFile)
 }
 
-func (a *artifact) take(name string, entry fs.DirEntry, err error) error {
+func (a *artifact) copyFile(name string, entry fs.DirEntry, err error) error {
 	switch {
 	case err != nil:
 		return err
 	case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == filepath.Base(a.scratch)):
 		return fs.SkipDir
-	case !entry.Type().IsRegular() || a.leavesOut(name):
+	case !entry.Type().IsRegular() || a.ignores(name):
 		return nil
 	}
 	content, err := os.ReadFile(a.onDisk(name))
@@ -69,7 +69,7 @@ func (a *artifact) take(name string, entry fs.DirEntry, err error) error {
 	return changeset.Set{{Path: filepath.Join(a.root, name), New: content}}.Write()
 }
 
-func (a *artifact) leavesOut(name string) bool {
+func (a *artifact) ignores(name string) bool {
 	return a.ignored.Match(strings.Split(name, "/"), false)
 }
 
@@ -77,7 +77,7 @@ func (a *artifact) leavesOut(name string) bool {
 func (a *artifact) stage(files map[string][]byte) error {
 	for name, content := range files {
 		// Nothing in the cluster reads the editor's schema.
-		if content != nil && a.leavesOut(name) && filepath.Ext(name) != ".json" {
+		if content != nil && a.ignores(name) && filepath.Ext(name) != ".json" {
 			return a.refuse(name, "Flux's source would leave this file out", "let it in, in .sourceignore or the source's spec.ignore")
 		}
 	}
@@ -94,7 +94,7 @@ func (a *artifact) bundle(ctx context.Context) (*bundle.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	sync, err := untyped(a.sync)
+	sync, err := toUnstructured(a.sync)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func (a *artifact) build(k *kustomizev1.Kustomization) (resmap.ResMap, error) {
 }
 
 func (a *artifact) generateAndBuild(k *kustomizev1.Kustomization) (resmap.ResMap, error) {
-	object, err := untyped(k)
+	object, err := toUnstructured(k)
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 			assert.Empty(t, r.bootstrap().Changes)
 
 			require.NoError(t, os.RemoveAll(filepath.Join(r.top, clusterDir, "shardgen")))
-			require.NoError(t, os.Remove(filepath.Join(r.top, clusterDir, "flux-system", "shardgen-parents.yaml")))
+			require.NoError(t, os.Remove(filepath.Join(r.top, parentPatch)))
 			after := r.tree()
 			for name, text := range after {
 				after[name] = strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {
@@ -251,7 +251,13 @@ func TestWhatTheSourceLeavesOutIsNotBuilt(t *testing.T) {
 		"by default":       {clusterDir + "/.sops.yaml": "creation_rules: []\n"},
 		"by .sourceignore": {clusterDir + "/talos/node.yaml": "machine: {}\n", ".sourceignore": "/clusters/*/talos/\n"},
 	} {
-		t.Run(name, func(t *testing.T) { assert.NotEmpty(t, newRepo(t, owners).bootstrap().Changes) })
+		t.Run(name, func(t *testing.T) {
+			r := newRepo(t, owners)
+			assert.NotEmpty(t, r.bootstrap().Changes)
+
+			r.write(tree{".sourceignore": "/other/\n"})
+			r.refuses(`\.sops\.yaml|node\.yaml`)
+		})
 	}
 }
 
@@ -259,7 +265,10 @@ func TestAParentMayUsePostBuildVariables(t *testing.T) {
 	r := newRepo(t, tree{components: strings.ReplaceAll(stock(t), "512Mi", `"${memory:=512Mi}"`)})
 	r.replace(gotkSync, "  prune: true", "  prune: true\n  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}")
 	r.bootstrap()
-	assert.Contains(t, r.tree()[components], "${memory")
+	assert.Contains(t, r.tree()[parentPatch], selector)
+
+	r.replace(gotkSync, "  postBuild:", "  # postBuild:")
+	r.refuses(`\$\{memory`)
 }
 
 func TestAShardOfTheOwnersKeepsItsSelector(t *testing.T) {

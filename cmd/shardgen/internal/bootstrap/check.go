@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
@@ -28,7 +29,8 @@ func (r *repository) checkChanges(before, after state, p *policy.Policy, deliver
 			parents = append(parents, parent.Deployment)
 		}
 	}
-	was, is := contents(before.objects, parents), contents(after.objects, parents)
+	was := contents(before.objects, parents)
+	is := contents(after.objects, parents)
 	var problems problem.List
 	for _, object := range slices.Concat(before.objects.Resources(), after.objects.Resources()) {
 		ours := object.GetKind() == delivery.Kind && object.GetNamespace() == delivery.Namespace && object.GetName() == delivery.Name
@@ -48,22 +50,24 @@ func contents(built resmap.ResMap, parents []*appsv1.Deployment) map[string]stri
 			return d.Namespace == object.GetNamespace() && d.Name == object.GetName()
 		}) {
 			object = object.DeepCopy()
-			unprepare(&object.RNode)
+			stripParentPatch(&object.RNode)
 		}
 		texts[object.CurId().String()] = object.MustYaml()
 	}
 	return texts
 }
 
-// unprepare takes out what a parent patch sets. The bundle's reader has checked the parent's shape.
-func unprepare(parent *yaml.RNode) {
+// stripParentPatch takes out what a parent patch sets. The bundle's reader has checked the parent's shape.
+func stripParentPatch(parent *yaml.RNode) {
 	containers, _ := parent.Pipe(yaml.Lookup("spec", "template", "spec", "containers"))
 	for _, node := range containers.Content() {
 		container := yaml.NewRNode(node)
 		_ = container.PipeE(yaml.Clear("startupProbe"))
 		if args := container.Field("args"); args != nil {
 			list := args.Value.YNode()
-			list.Content = slices.DeleteFunc(list.Content, func(arg *yaml.Node) bool { return strings.HasPrefix(arg.Value, "--watch-label-selector=") })
+			list.Content = slices.DeleteFunc(list.Content, func(arg *yaml.Node) bool {
+				return strings.HasPrefix(arg.Value, flux.SelectorFlag+"=")
+			})
 			_ = container.PipeE(yaml.FieldClearer{Name: "args", IfEmpty: true})
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	components        = clusterDir + "/flux-system/gotk-components.yaml"
 	gotkSync          = clusterDir + "/flux-system/gotk-sync.yaml"
 	fluxKustomization = clusterDir + "/flux-system/kustomization.yaml"
+	parentPatch       = clusterDir + "/flux-system/shardgen-parents.yaml"
 	topKustomization  = clusterDir + "/kustomization.yaml"
 	overlayDir        = clusterDir + "/shardgen/overlay"
 	policyFile        = overlayDir + "/policy.yaml"
@@ -125,7 +126,7 @@ func (r repo) apply(k *kustomizev1.Kustomization) resmap.ResMap {
 	r.Helper()
 	work := r.TempDir()
 	require.NoError(r, os.CopyFS(work, os.DirFS(r.top)))
-	object, err := untyped(k)
+	object, err := toUnstructured(k)
 	require.NoError(r, err)
 	_, err = kustomize.NewGenerator(work, object).WriteFile(filepath.Join(work, k.Spec.Path))
 	require.NoError(r, err)

@@ -43,7 +43,7 @@ func findKustomization(built resmap.ResMap, namespace, name string) (*kustomizev
 	return nil, err
 }
 
-func untyped(k *kustomizev1.Kustomization) (unstructured.Unstructured, error) {
+func toUnstructured(k *kustomizev1.Kustomization) (unstructured.Unstructured, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(k)
 	return unstructured.Unstructured{Object: fields}, err
 }

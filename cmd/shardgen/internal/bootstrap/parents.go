@@ -1,19 +1,16 @@
 package bootstrap
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
@@ -88,20 +85,15 @@ func (r *repository) earlierTransformers() ([]transformer, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var transformers []transformer
-	for documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return transformers, nil
-		}
-		var t transformer
-		if err := errors.Join(err, yaml.UnmarshalStrict(document, &t)); err != nil {
-			return nil, r.refuse(r.parentsPath(), "is not as shardgen wrote it: "+err.Error(), "restore it from Git, or delete it")
-		}
-		if t.Kind != "" {
-			transformers = append(transformers, t)
-		}
+	documents, err := kio.FromBytes(text)
+	transformers := make([]transformer, len(documents))
+	for i, document := range documents {
+		err = errors.Join(err, yaml.UnmarshalStrict([]byte(document.MustString()), &transformers[i]))
 	}
+	if err != nil {
+		return nil, r.refuse(r.parentsPath(), "is not as shardgen wrote it: "+err.Error(), "restore it from Git")
+	}
+	return transformers, nil
 }
 
 // patchedControllers returns the policy's controllers, and those that an earlier policy had.

@@ -22,7 +22,8 @@ func (r repo) refuses(message string, options ...option) {
 }
 
 func TestADoubtIsRefusedWithItsCause(t *testing.T) {
-	sync, lockdown := read(t, "testdata/gotk-sync.yaml"), read(t, "testdata/lockdown.yaml")
+	sync := read(t, "testdata/gotk-sync.yaml")
+	lockdown := read(t, "testdata/lockdown.yaml")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
 	require.NoError(t, err)
 	const onFlux = "resources: [flux-system]\n"
@@ -50,6 +51,13 @@ func TestADoubtIsRefusedWithItsCause(t *testing.T) {
 	} {
 		t.Run(message, func(t *testing.T) { newRepo(t, owners).refuses(message) })
 	}
+}
+
+func TestAnEditedParentPatchIsRefused(t *testing.T) {
+	r := newRepo(t, nil)
+	r.bootstrap()
+	r.replace(parentPatch, "\ntarget:", "\nnote: mine\ntarget:")
+	r.refuses(`(?s)shardgen-parents.yaml: is not as shardgen wrote it: .*note.*restore it from Git`)
 }
 
 func TestAWrongFolderIsRefusedWithTheRightOne(t *testing.T) {

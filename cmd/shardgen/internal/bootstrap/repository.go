@@ -48,7 +48,7 @@ func locate(clusterDir string) (*repository, error) {
 	if _, err := bundle.Load(fluxDir); err != nil {
 		return nil, err
 	}
-	disk := &watchedDisk{FileSystem: filesys.MakeFsOnDisk()}
+	disk := &recordingDisk{FileSystem: filesys.MakeFsOnDisk()}
 	built, err := kustomize.Build(disk, fluxDir)
 	if err != nil {
 		return nil, err
@@ -118,7 +118,9 @@ func (r *repository) findSync(built resmap.ResMap, clusterDir, fluxDir string) (
 	slices.SortStableFunc(candidates, func(a, b *kustomizev1.Kustomization) int { return len(pathOf(b)) - len(pathOf(a)) })
 	for _, k := range candidates {
 		if top := absolute.Join(relative(pathOf(k), ".")); filepath.Join(top, pathOf(k)) == absolute.String() {
-			r.sync, r.cluster, r.top = k, pathOf(k), top
+			r.sync = k
+			r.cluster = pathOf(k)
+			r.top = top
 			if !filepath.IsAbs(clusterDir) {
 				r.top = fromHere(top)
 			}
@@ -167,13 +169,13 @@ func relative(from, to string) string {
 	return filepath.ToSlash(way)
 }
 
-// watchedDisk notes where a build finds Flux's components, which clusters may share.
-type watchedDisk struct {
+// recordingDisk notes where a build finds Flux's components, which clusters may share.
+type recordingDisk struct {
 	filesys.FileSystem
 	components []string
 }
 
-func (d *watchedDisk) ReadFile(file string) ([]byte, error) {
+func (d *recordingDisk) ReadFile(file string) ([]byte, error) {
 	text, err := d.FileSystem.ReadFile(file)
 	if err == nil && filepath.Base(file) == componentsFile && !slices.Contains(d.components, file) {
 		d.components = append(d.components, file)

@@ -44,7 +44,8 @@ func (r *repository) findSite(built resmap.ResMap) (*site, error) {
 		return nil, err
 	}
 	if delivery != nil && pathOf(delivery) != s.overlay {
-		s.home, s.overlay = "", pathOf(delivery)
+		s.home = ""
+		s.overlay = pathOf(delivery)
 		source := delivery.Spec.SourceRef
 		if source.Kind != r.sync.Spec.SourceRef.Kind || source.Name != r.sync.Spec.SourceRef.Name || !s.hasOverlay() {
 			return nil, r.refuse(r.cluster,
@@ -69,9 +70,11 @@ func (s *site) files(b *bundle.Bundle, chosen *chosenPolicy, image overlay.Image
 	if err != nil {
 		return nil, err
 	}
-	o.Image, o.Policy = image, chosen.text
+	o.Image = image
+	o.Policy = chosen.text
 	if chosen.starter {
-		o.Placement, o.Admission = true, true
+		o.Placement = true
+		o.Admission = true
 	}
 	o.BundleSource = "cluster:Kustomization/" + s.sync.Namespace + "/" + s.sync.Name
 	for _, name := range append(slices.Clone(s.components), path.Join(s.flux, kustomizationIn(s.onDisk(s.flux)))) {
@@ -85,8 +88,11 @@ func (s *site) files(b *bundle.Bundle, chosen *chosenPolicy, image overlay.Image
 	for name, content := range fresh {
 		wanted[path.Join(s.overlay, name)] = content
 	}
-	if err := s.edit(wanted, path.Join(s.overlay, overlay.KustomizationFile), o.Update); err != nil || s.home == "" {
-		return wanted, err
+	if err := s.edit(wanted, path.Join(s.overlay, overlay.KustomizationFile), o.Update); err != nil {
+		return nil, err
+	}
+	if s.home == "" {
+		return wanted, nil
 	}
 	return wanted, s.deliver(wanted, o)
 }
@@ -99,14 +105,14 @@ func (s *site) deliver(wanted files, o *overlay.Overlay) (err error) {
 	if wanted[name], err = o.Delivery(); err != nil {
 		return err
 	}
-	if err := s.edit(wanted, name, s.wire); err != nil {
+	if err := s.edit(wanted, name, s.configureDelivery); err != nil {
 		return err
 	}
 	return s.list(wanted, s.cluster, resourcesList, overlay.Name)
 }
 
-// wire makes the delivery apply the overlay as Flux applies itself, and after it.
-func (s *site) wire(delivery []byte) ([]byte, error) {
+// configureDelivery makes the delivery apply the overlay as Flux applies itself, and after it.
+func (s *site) configureDelivery(delivery []byte) ([]byte, error) {
 	sync := s.sync.Spec
 	edits := []yamledit.Edit{yamledit.Set("./"+s.overlay, "spec", "path"), yamledit.Set(sync.SourceRef, "spec", "sourceRef")}
 	// Under tenant lockdown, a Kustomization that names none has no rights.
@@ -127,7 +133,8 @@ func (s *site) wire(delivery []byte) ([]byte, error) {
 func (s *site) edit(wanted files, name string, change func([]byte) ([]byte, error)) error {
 	text, err := os.ReadFile(s.onDisk(name))
 	if errors.Is(err, fs.ErrNotExist) {
-		text, err = wanted[name], nil
+		text = wanted[name]
+		err = nil
 	}
 	if err == nil {
 		wanted[name], err = change(text)

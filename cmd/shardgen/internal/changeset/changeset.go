@@ -34,7 +34,8 @@ func (c Change) Action() string {
 
 // Diff returns the change as a unified diff.
 func (c Change) Diff() string {
-	from, to := filepath.ToSlash(c.Path), filepath.ToSlash(c.Path)
+	from := filepath.ToSlash(c.Path)
+	to := from
 	if c.Old == nil {
 		from = "/dev/null"
 	} else if c.New == nil {

@@ -14,15 +14,16 @@ import (
 	"github.com/flux-shardgen/shardgen/deploy"
 )
 
-// equipLike lets the Job pull from where a parent pulls, and run where it runs.
-func (o *Overlay) equipLike(parent *corev1.PodSpec) {
+// inheritFrom lets the Job pull from where a parent pulls, and run where it runs.
+func (o *Overlay) inheritFrom(parent *corev1.PodSpec) {
 	for _, secret := range parent.ImagePullSecrets {
 		o.pullSecrets = appendNew(o.pullSecrets, secret)
 	}
 	for _, toleration := range parent.Tolerations {
-		// These mark a node that is not fit. A pod that waits on one keeps the next runs out.
-		if toleration.Key == "" { // a toleration of everything would cover them
-			toleration.Effect, toleration.TolerationSeconds = corev1.TaintEffectNoSchedule, nil
+		// The node.kubernetes.io taints mark a broken node, and a pod that stays on one blocks the next run.
+		if toleration.Key == "" { // this would tolerate them too
+			toleration.Effect = corev1.TaintEffectNoSchedule
+			toleration.TolerationSeconds = nil
 		}
 		if !strings.HasPrefix(toleration.Key, "node.kubernetes.io/") {
 			o.tolerations = appendNew(o.tolerations, toleration)

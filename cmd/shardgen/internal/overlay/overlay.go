@@ -50,7 +50,7 @@ func For(b *bundle.Bundle, p *policy.Policy) (*Overlay, error) {
 			return nil, err
 		}
 		o.Namespace = parent.Namespace
-		o.equipLike(&parent.Spec.Template.Spec)
+		o.inheritFrom(&parent.Spec.Template.Spec)
 	}
 	return o, nil
 }

@@ -53,7 +53,11 @@ func (o *Overlay) imageEdits() []yamledit.Edit {
 }
 
 func (o *Overlay) bundleEdits(old types.Kustomization) []yamledit.Edit {
-	const generators, bundle, settings = "configMapGenerator", "[name=shardgen-bundle]", "[name=shardgen-settings]"
+	const (
+		generators = "configMapGenerator"
+		bundle     = "[name=shardgen-bundle]"
+		settings   = "[name=shardgen-settings]"
+	)
 	edits := []yamledit.Edit{
 		yamledit.Set("merge", generators, bundle, "behavior"),
 		yamledit.Set(o.Follows, generators, bundle, "files"),

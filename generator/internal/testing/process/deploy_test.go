@@ -73,6 +73,14 @@ func asTheJob(t *testing.T, dir string) []string {
 		"--bundle", filepath.Join(dir, "bundle.yaml"), "--policy", filepath.Join(dir, "policy.yaml")}
 }
 
+// jobMay asks the API server about a right of the Job's. A question that gets no answer fails the test.
+func jobMay(t *testing.T, right ...string) bool {
+	t.Helper()
+	out, code := run(t, box.Kubectl, append([]string{"auth", "can-i", "--as=system:serviceaccount:gitops:shardgen"}, right...)...)
+	require.Regexp(t, `(?m)^(yes|no)$`, out)
+	return code == 0
+}
+
 func TestThePodsAreRestrictedAndAlike(t *testing.T) {
 	install(t, two)
 	periodic := installed(t, "shardgen", &batchv1.CronJob{}).Spec.JobTemplate.Spec.Template.Spec
@@ -145,8 +153,6 @@ func TestTheShippedRightsCoverCreatingPlacingAndPruning(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "policy.yaml"), []byte(fixture.PolicyText("shards: {count: 1}")), 0o600))
 	assert.Contains(t, must(t, shardgen, asTheJob(t, dir)...), "source-controller-shard1 deleted")
-	for _, right := range [][]string{{"get", "secrets", "-n", "gitops"}, {"create", "deployments", "-n", "default"}} {
-		_, code := run(t, box.Kubectl, append([]string{"auth", "can-i", "--as=system:serviceaccount:gitops:shardgen"}, right...)...)
-		assert.Equal(t, 1, code, right)
-	}
+	assert.False(t, jobMay(t, "get", "secrets", "-n", "gitops"))
+	assert.False(t, jobMay(t, "create", "deployments", "-n", "default"))
 }

@@ -30,8 +30,8 @@ func TestTheShippedRightsCoverAdmissionAndEveryKind(t *testing.T) {
 	assert.Contains(t, create("late"), keyLabel)
 	assert.Empty(t, must(t, box.Kubectl, "get", "helmrepositories", "-o=name", "-l", "!"+keyLabel))
 
-	_, code := run(t, box.Kubectl, "auth", "can-i", "--as=system:serviceaccount:gitops:shardgen", "patch", "mutatingadmissionpolicies/other")
-	assert.Equal(t, 1, code, "the right is limited by name")
+	assert.True(t, jobMay(t, "patch", "mutatingadmissionpolicies/shardgen-default"))
+	assert.False(t, jobMay(t, "patch", "mutatingadmissionpolicies/other"))
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "policy.yaml"), []byte(fixture.PolicyText(two)), 0o600))
 	must(t, shardgen, asTheJob(t, dir)...)
@@ -45,14 +45,15 @@ func TestOnlyTheAdmissionComponentGrantsTheRightToItsPolicy(t *testing.T) {
 	out, code := run(t, shardgen, asTheJob(t, dir)...)
 	assert.Equal(t, 1, code)
 	assert.Contains(t, out, "components/admission")
-	assert.Empty(t, must(t, box.Kubectl, "get", "helmreleases", "-o=name", "-l", keyLabel+"=tenants"), "the moves do not depend on it")
+	assert.Contains(t, must(t, box.Kubectl, "get", "helmrelease/web", "-o", "jsonpath={.metadata.labels}"), `:"shard`, "the moves do not depend on it")
 }
 
 func TestTheShippedRightsCoverHealingAndTheReleasedOnesAllElse(t *testing.T) {
 	node := reset(t)
 	dir := installOverlay(t, two)
 	job := asTheJob(t, dir)
-	const shard1, impatient = "helm-controller-shard1", "--ping-timeout=2s"
+	const shard1 = "helm-controller-shard1"
+	const impatient = "--ping-timeout=2s"
 	grant := func(args ...string) {
 		must(t, box.Kubectl, append([]string{"apply", "--server-side", "--force-conflicts"}, args...)...)
 	}

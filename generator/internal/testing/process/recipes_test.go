@@ -47,7 +47,8 @@ func shell(t *testing.T, dir, script string, variables ...string) string {
 	t.Helper()
 	cmd := command("sh", "-ec", script)
 	path := strings.Join([]string{filepath.Dir(shardgen), filepath.Dir(box.Kubectl), os.Getenv("PATH")}, string(os.PathListSeparator))
-	cmd.Dir, cmd.Env = dir, slices.Concat(cmd.Env, []string{"PATH=" + path}, variables)
+	cmd.Dir = dir
+	cmd.Env = slices.Concat(cmd.Env, []string{"PATH=" + path}, variables)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s\n%s", script, out)
 	return string(out)
@@ -134,7 +135,8 @@ func TestTheReviewWorkflowShowsAFluxUpgrade(t *testing.T) {
 	require.NoError(t, os.WriteFile(components, []byte(strings.ReplaceAll(read(t, components), "v1.6.0", "v1.6.1")), 0o600))
 	assert.Contains(t, shell(t, dir, "git diff --name-only -- '"+strings.Join(workflow.On.PullRequest.Paths, "' '")+"'"), "gotk-components.yaml")
 
-	job, summary := workflow.Jobs["review"], filepath.Join(t.TempDir(), "summary")
+	job := workflow.Jobs["review"]
+	summary := filepath.Join(t.TempDir(), "summary")
 	variables := []string{"GITHUB_STEP_SUMMARY=" + summary}
 	for name, value := range job.Env {
 		variables = append(variables, name+"="+value)
@@ -190,7 +192,8 @@ func TestTheHelmChartRecipe(t *testing.T) {
 	for key, controller := range values {
 		for _, arg := range controller.Container.AdditionalArgs {
 			target := &types.Selector{}
-			target.Kind, target.Name = "Deployment", strings.Replace(key, "Controller", "-controller", 1)
+			target.Kind = "Deployment"
+			target.Name = strings.Replace(key, "Controller", "-controller", 1)
 			patches = append(patches, types.Patch{Target: target, Patch: "- {op: add, path: /spec/template/spec/containers/0/args/-, value: '" + arg + "'}"})
 		}
 	}
@@ -216,7 +219,8 @@ func TestThePodRecipeChangesBothPods(t *testing.T) {
 
 func TestTheDrillFailsTheCheckUntilItIsEnded(t *testing.T) {
 	reset(t)
-	check, drill := append(applying(t, two), "--check"), recipe(t, guide, "Prove that the page arrives", "sh")
+	check := append(applying(t, two), "--check")
+	drill := recipe(t, guide, "Prove that the page arrives", "sh")
 	shell(t, t.TempDir(), drill[0])
 	out, code := run(t, shardgen, check...)
 	assert.Equal(t, 5, code)
