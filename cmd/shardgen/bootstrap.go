@@ -21,6 +21,7 @@ func (a *app) bootstrapCommand() *cobra.Command {
 
 It patches Flux's controllers, writes a policy and an overlay, and adds the Flux
 Kustomization that delivers them. It needs no cluster, and commits nothing.
+A revert of that commit removes shardgen and its shards.
 Run it again to upgrade shardgen, or after adding a controller to the policy.`,
 		Example: `  shardgen bootstrap clusters/production --image registry.example/shardgen:v1.0.0`,
 		Args: func(_ *cobra.Command, args []string) error {

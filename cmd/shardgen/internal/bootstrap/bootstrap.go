@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/kustomize/api/resmap"
@@ -79,7 +80,7 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	parents, err := r.parentFiles(before.bundle, chosen.Policy)
+	parents, warnings, err := r.parentFiles(before, chosen.Policy)
 	if err != nil {
 		return nil, err
 	}
@@ -89,17 +90,22 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if result.Warnings, err = trial.try(ctx, wanted, before, chosen.Policy, site); err != nil {
 		return nil, err
 	}
+	result.Warnings.Add(warnings...)
 	result.Changes, err = changeset.Plan(r.top, wanted)
 	site.warnOfBase(result)
 	return result, err
 }
 
-// baseline returns the cluster as its owner has it, without the parent patches of an earlier run.
+// baseline returns the cluster as its owner has it, without the parent patches and the anchor of an earlier run.
 func (a *artifact) baseline(ctx context.Context) (state, error) {
-	if exists(a.onDisk(a.parentsPath())) {
-		if err := a.stage(files{a.parentsPath(): []byte(parentsHeader)}); err != nil {
-			return state{}, err
+	emptied := files{}
+	for _, name := range []string{a.parentsPath(), a.anchorPath()} {
+		if exists(a.onDisk(name)) {
+			emptied[name] = []byte("# emptied\n")
 		}
+	}
+	if err := a.stage(emptied); err != nil {
+		return state{}, err
 	}
 	found, err := a.state(ctx)
 	if err != nil {
@@ -130,7 +136,7 @@ func (a *artifact) state(ctx context.Context) (state, error) {
 	return state{b, objects}, err
 }
 
-// try makes the changes in the copy, and returns the warnings of the shards that they give.
+// try makes the changes in the copy, and returns the warnings that they give.
 func (a *artifact) try(ctx context.Context, wanted files, before state, p *policy.Policy, s *site) (problem.List, error) {
 	if err := a.stage(wanted); err != nil {
 		return nil, err
@@ -151,9 +157,13 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 		return nil, a.refuse(a.cluster, "its kustomization would rename or redirect the Flux Kustomization "+overlay.Name,
 			"leave that one out of its patches")
 	}
+	warnings, err := a.checkAnchor(after, p, wanted)
+	if err != nil {
+		return nil, err
+	}
 	if err := a.checkChanges(before, after, p, delivery); err != nil {
 		return nil, err
 	}
 	_, err = a.build(delivery)
-	return fleet.Warnings, err
+	return slices.Concat(fleet.Warnings, warnings), err
 }

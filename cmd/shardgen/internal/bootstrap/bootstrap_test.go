@@ -49,6 +49,7 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 			assert.Empty(t, r.bootstrap().Warnings)
 			flux := r.commit()
 			assert.Len(t, flux.shards(), 6)
+			assert.Equal(t, []string{defaultAnchor}, anchors(flux.cluster))
 			assert.Contains(t, flux.parent("helm-controller").Args, selector)
 			assert.NotNil(t, flux.parent("source-controller").StartupProbe)
 			assert.NotContains(t, flux.parent("image-reflector-controller").Args, selector)
@@ -60,6 +61,7 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 
 			require.NoError(t, os.RemoveAll(filepath.Join(r.top, clusterDir, "shardgen")))
 			require.NoError(t, os.Remove(filepath.Join(r.top, parentPatch)))
+			require.NoError(t, os.Remove(filepath.Join(r.top, anchorManifest)))
 			after := r.tree()
 			for name, text := range after {
 				after[name] = strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {

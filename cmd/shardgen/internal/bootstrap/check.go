@@ -17,7 +17,7 @@ import (
 )
 
 // checkChanges refuses any difference but the parents' selector and startup
-// probe, and the Kustomization that delivers shardgen.
+// probe, the anchor, and the Kustomization that delivers shardgen.
 func (r *repository) checkChanges(before, after state, p *policy.Policy, delivery *kustomizev1.Kustomization) error {
 	patched, err := r.patchedControllers(p)
 	if err != nil {
@@ -31,10 +31,11 @@ func (r *repository) checkChanges(before, after state, p *policy.Policy, deliver
 	}
 	was := contents(before.objects, parents)
 	is := contents(after.objects, parents)
+	anchor := findAnchor(after.objects, p)
 	var problems problem.List
 	for _, object := range slices.Concat(before.objects.Resources(), after.objects.Resources()) {
-		ours := object.GetKind() == delivery.Kind && object.GetNamespace() == delivery.Namespace && object.GetName() == delivery.Name
-		if id := object.CurId().String(); was[id] != is[id] && !ours {
+		isDelivery := object.GetKind() == delivery.Kind && object.GetNamespace() == delivery.Namespace && object.GetName() == delivery.Name
+		if id := object.CurId().String(); was[id] != is[id] && !isDelivery && object != anchor {
 			problems.Refuse(problem.Position{File: r.onDisk(r.cluster)}, fmt.Sprintf("the changes would also alter %s", subject(object)),
 				`patch the parents yourself, with what "shardgen render --parent-patch" prints, and run this again`)
 		}

@@ -29,6 +29,7 @@ const (
 	gotkSync          = clusterDir + "/flux-system/gotk-sync.yaml"
 	fluxKustomization = clusterDir + "/flux-system/kustomization.yaml"
 	parentPatch       = clusterDir + "/flux-system/shardgen-parents.yaml"
+	anchorManifest    = clusterDir + "/flux-system/shardgen-anchor.yaml"
 	topKustomization  = clusterDir + "/kustomization.yaml"
 	overlayDir        = clusterDir + "/shardgen/overlay"
 	policyFile        = overlayDir + "/policy.yaml"

@@ -37,6 +37,9 @@ func (r *repository) list(wanted files, dir string, list kustomizationList, entr
 	if err != nil {
 		return err
 	}
+	if edited, found := wanted[name]; found {
+		text = edited
+	}
 	var k types.Kustomization
 	if err := k.Unmarshal(text); err != nil {
 		return r.refuse(name, err.Error(), `fix it until "kustomize build" passes`)

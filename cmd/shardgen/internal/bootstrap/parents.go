@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
@@ -22,62 +24,108 @@ const (
 	parentsFile   = "shardgen-parents.yaml"
 	parentsHeader = `# Written by "shardgen bootstrap". Each parent leaves objects with a key to the
 # shards, and gets a startup probe. As transformers, these run after your patches.
+# The one named anchor-name keeps a namePrefix or nameSuffix off the anchor.
 `
 )
 
-// transformer is a parent patch as a kustomize plugin, named after its controller.
+// transformer is a patch as a kustomize plugin. A parent's is named after its controller.
 type transformer struct {
 	metav1.TypeMeta
 	Metadata types.ObjectMeta `json:"metadata"`
 	types.Patch
 }
 
+func newTransformer(name string, patch types.Patch) transformer {
+	return transformer{
+		TypeMeta: metav1.TypeMeta{APIVersion: konfig.BuiltinPluginApiVersion, Kind: "PatchTransformer"},
+		Metadata: types.ObjectMeta{Name: name},
+		Patch:    patch,
+	}
+}
+
 func (r *repository) parentsPath() string { return path.Join(r.flux, parentsFile) }
 
-// parentFiles returns the patches for the parents, and the kustomization that lists them.
-// A patch outlives its controller's place in the policy, since shards may still be draining.
-func (r *repository) parentFiles(b *bundle.Bundle, p *policy.Policy) (files, error) {
-	transformers, err := r.earlierTransformers()
+// parentFiles returns the patches for the parents, the anchor, and the kustomization that lists both.
+// The shards must live exactly as long as the parents ignore their keys, so the two come and go together.
+func (r *repository) parentFiles(before state, p *policy.Policy) (files, problem.List, error) {
+	transformers, selfPatched, err := r.parentTransformers(before.bundle, p)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	for _, controller := range p.Spec.Controllers {
-		alone := *p
-		alone.Spec.Controllers = []policy.Controller{controller}
-		earlier := slices.IndexFunc(transformers, func(t transformer) bool { return t.Metadata.Name == controller.Name })
-		if _, err := shard.Build(b, &alone, p.Keys()); err == nil && earlier < 0 {
-			continue // its owner has prepared it
+	wanted := files{}
+	var warnings problem.List
+	switch {
+	case findAnchor(before.objects, p) != nil: // the owner delivers it, with a patch of their own
+	case len(transformers) == 0 && !r.hasAnchorFile():
+		r.warnOfOwnPatch(&warnings, selfPatched, "leave the shards running")
+	default:
+		if err := r.addAnchor(wanted, p); err != nil {
+			return nil, nil, err
 		}
-		patches, err := shard.ParentPatches(b, &alone)
-		if err != nil {
-			return nil, err
+		r.warnOfOwnPatch(&warnings, selfPatched, "delete the shards, and leave their objects unserved")
+		if !r.hasAnchorFile() && exists(r.onDisk(r.parentsPath())) {
+			warnings.Warn(problem.Position{File: r.onDisk(r.anchorPath())},
+				"the running shards will belong to this anchor, so a revert of this change alone would delete them",
+				"commit it and its line in the kustomization apart from the rest, and keep that commit if you roll back")
 		}
-		t := transformer{
-			TypeMeta: metav1.TypeMeta{APIVersion: konfig.BuiltinPluginApiVersion, Kind: "PatchTransformer"},
-			Metadata: types.ObjectMeta{Name: controller.Name},
-			Patch:    patches[0],
-		}
-		if earlier < 0 {
-			transformers = append(transformers, t)
-		} else {
-			transformers[earlier] = t
-		}
+		transformers = append(transformers, keepAnchorName(p))
 	}
 	if len(transformers) == 0 {
-		return nil, nil
+		return wanted, warnings, nil
 	}
 	text := []byte(parentsHeader)
 	for _, t := range transformers {
 		document, err := yaml.Marshal(t)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		text = slices.Concat(text, []byte("---\n"), document)
 	}
-	wanted := files{r.parentsPath(): text}
-	return wanted, r.list(wanted, r.flux, transformersList, parentsFile)
+	wanted[r.parentsPath()] = text
+	return wanted, warnings, r.list(wanted, r.flux, transformersList, parentsFile)
 }
 
+// warnOfOwnPatch tells of parents that would go on ignoring the keys after a revert.
+func (r *repository) warnOfOwnPatch(warnings *problem.List, controllers []string, consequence string) {
+	if len(controllers) > 0 {
+		warnings.Warn(problem.Position{File: r.onDisk(r.flux)},
+			"the selector of "+strings.Join(controllers, " and ")+" is your own, so a revert of the install would "+consequence,
+			`before a revert, run "shardgen uninstall --hand-back"`)
+	}
+}
+
+// parentTransformers returns a patch for each parent, but for the controllers whose owner has given them a selector.
+// A patch outlives its controller's place in the policy, since shards may still be draining.
+func (r *repository) parentTransformers(b *bundle.Bundle, p *policy.Policy) (transformers []transformer, selfPatched []string, err error) {
+	if transformers, err = r.earlierTransformers(); err != nil {
+		return nil, nil, err
+	}
+	for _, controller := range p.Spec.Controllers {
+		alone := *p
+		alone.Spec.Controllers = []policy.Controller{controller}
+		earlier := slices.IndexFunc(transformers, func(t transformer) bool { return t.Metadata.Name == controller.Name })
+		if _, err := shard.Build(b, &alone, p.Keys()); err == nil {
+			if len(p.Keys()) > 0 { // with no shards, any parent passes
+				selfPatched = append(selfPatched, controller.Name)
+			}
+			if earlier < 0 {
+				continue
+			}
+		}
+		patches, err := shard.ParentPatches(b, &alone)
+		if err != nil {
+			return nil, nil, err
+		}
+		if t := newTransformer(controller.Name, patches[0]); earlier < 0 {
+			transformers = append(transformers, t)
+		} else {
+			transformers[earlier] = t
+		}
+	}
+	return transformers, selfPatched, nil
+}
+
+// earlierTransformers returns the parents' patches that the repository has.
 func (r *repository) earlierTransformers() ([]transformer, error) {
 	text, err := os.ReadFile(r.onDisk(r.parentsPath()))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -93,7 +141,7 @@ func (r *repository) earlierTransformers() ([]transformer, error) {
 	if err != nil {
 		return nil, r.refuse(r.parentsPath(), "is not as shardgen wrote it: "+err.Error(), "restore it from Git")
 	}
-	return transformers, nil
+	return slices.DeleteFunc(transformers, func(t transformer) bool { return t.Metadata.Name == anchorTransformer }), nil
 }
 
 // patchedControllers returns the policy's controllers, and those that an earlier policy had.

@@ -58,8 +58,8 @@ func (o *Overlay) fit(name string, text []byte) ([]byte, error) {
 	switch name {
 	case "cronjob.yaml":
 		return yamledit.Apply(text, setOnPod("imagePullSecrets", o.pullSecrets), setOnPod("tolerations", o.tolerations))
-	case "components/admission/rbac.yaml":
-		// The admission policy is named after shardgen's, and the right is limited to that name.
+	case "rbac.yaml", "components/admission/rbac.yaml":
+		// The anchor, the state and the admission policy are named after the policy, and rights are limited to those names.
 		return bytes.ReplaceAll(text, []byte("shardgen-default"), []byte("shardgen-"+o.policyName)), nil
 	}
 	return text, nil

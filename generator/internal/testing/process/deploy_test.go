@@ -8,6 +8,7 @@ import (
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -133,6 +134,46 @@ func TestTheTimeoutsNest(t *testing.T) {
 	rollout := time.Duration(*installed(t, shard0, &appsv1.Deployment{}).Spec.ProgressDeadlineSeconds) * time.Second
 	assert.IsIncreasing(t, []time.Duration{rollout, run, time.Duration(*job.Spec.ActiveDeadlineSeconds) * time.Second, delivery.GetTimeout()})
 	assert.Equal(t, job.Namespace+"/"+job.Name, delivery.Spec.HealthChecks[0].Namespace+"/"+delivery.Spec.HealthChecks[0].Name)
+}
+
+// lastTimeout returns the --timeout that a pod's arguments give.
+func lastTimeout(t *testing.T, pod corev1.PodSpec) time.Duration {
+	t.Helper()
+	flags := pflag.NewFlagSet("apply", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	timeout := flags.Duration("timeout", 0, "")
+	require.NoError(t, flags.Parse(pod.Containers[0].Args))
+	return *timeout
+}
+
+func TestAScheduledRunEndsWithinAboutItsPeriod(t *testing.T) {
+	install(t, two)
+	cronJob := installed(t, "shardgen", &batchv1.CronJob{}).Spec
+	require.Equal(t, "*/5 * * * *", cronJob.Schedule)
+	const period = 5 * time.Minute
+	timeout := lastTimeout(t, cronJob.JobTemplate.Spec.Template.Spec)
+	deadline := time.Duration(*cronJob.JobTemplate.Spec.ActiveDeadlineSeconds) * time.Second
+	latestStart := period + time.Duration(*cronJob.StartingDeadlineSeconds)*time.Second
+
+	assert.IsIncreasing(t, []time.Duration{0, timeout, period, deadline, latestStart}, "a pod that never starts delays the next run, and skips none")
+	assert.Equal(t, 2*time.Minute, deadline-timeout, "the check's share")
+	assert.Zero(t, lastTimeout(t, installed(t, "shardgen-upgrade", &batchv1.Job{}).Spec.Template.Spec), "the upgrade Job heeds SHARDGEN_TIMEOUT")
+}
+
+func TestTheJobMayReadItsAnchorAndGiveItsStateAnOwner(t *testing.T) {
+	install(t, two)
+	for right, want := range map[string]bool{
+		"get clusterroles/shardgen-default-anchor":            true,
+		"delete clusterroles/shardgen-default-anchor":         false,
+		"get clusterroles/admin":                              false,
+		"patch leases -n gitops":                              true,
+		"patch configmaps -n gitops":                          true,
+		"delete configmaps/shardgen-default-state -n gitops":  true,
+		"delete configmaps/shardgen-default-state -n default": false,
+		"delete configmaps/other -n gitops":                   false,
+	} {
+		assert.Equal(t, want, jobMay(t, strings.Fields(right)...), right)
+	}
 }
 
 func TestOnlyThePlacementComponentGrantsTheRightToMoveReleases(t *testing.T) {

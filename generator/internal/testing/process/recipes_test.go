@@ -8,11 +8,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fluxcd/pkg/kustomize"
+	"github.com/fluxcd/pkg/ssa"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
@@ -23,6 +29,7 @@ import (
 const (
 	guide      = "docs/install.md"
 	production = "clusters/production/"
+	anchorName = "shardgen-default-anchor"
 )
 
 var codeBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
@@ -105,15 +112,72 @@ func TestTheReadmeShardsAPublishedFluxAndTheGuideRemovesIt(t *testing.T) {
 
 	withoutFlux(t)
 	deliver(t, dir, production)
+	t.Cleanup(func() { must(t, box.Kubectl, "delete", "clusterrole", anchorName) })
 	deliver(t, dir, production+"shardgen/overlay")
 	// The sandbox has no source-controller to serve the artifact.
 	shell(t, filepath.Join(dir, production), `shardgen apply --bundle . --policy shardgen/overlay/policy.yaml --kubeconfig "$JOB"`, "JOB="+jobKubeconfig(t, namespace))
 	assert.Subset(t, shardArgs(t, "kustomize-controller-shard2"), []string{"--no-cross-namespace-refs=true", "--watch-label-selector=" + keyLabel + "=shard2"})
 
-	shell(t, dir, recipe(t, guide, "Uninstall", "sh")[0])
+	shell(t, dir, recipe(t, guide, "Hand back first", "sh")[0])
 	assert.Empty(t, must(t, box.Kubectl, "get", "deployments,mutatingadmissionpolicies", "-A", "-o=name", "-l", "shardgen.dev/policy"))
 	shell(t, dir, recipe(t, guide, "Uninstall", "sh")[1])
 	assert.Empty(t, shell(t, dir, "git diff before @{upstream}; git status --porcelain"))
+}
+
+// anchorIn returns the anchor that a build holds, or nil.
+func anchorIn(t *testing.T, repository, folder string) *unstructured.Unstructured {
+	t.Helper()
+	built, err := kustomize.SecureBuild(repository, filepath.Join(repository, folder), false)
+	require.NoError(t, err)
+	for _, object := range built.Resources() {
+		if object.GetName() == anchorName {
+			anchor, err := ssautils.ReadObject(strings.NewReader(object.MustYaml()))
+			require.NoError(t, err)
+			return anchor
+		}
+	}
+	return nil
+}
+
+// The library is the one with which Flux's CLI and kustomize-controller apply and prune.
+func TestFluxKeepsTheAnchorUntilTheInstallIsReverted(t *testing.T) {
+	dir := bootstrapped(t, fixture.Path("testdata/bundles/stock.yaml"))
+	shell(t, dir, recipe(t, guide, "Bootstrap", "sh")[0])
+	anchor := anchorIn(t, dir, production)
+	require.NotNil(t, anchor)
+	documented, err := ssautils.ReadObject(strings.NewReader(recipe(t, guide, "The anchor", "yaml")[0]))
+	require.NoError(t, err)
+	assert.Equal(t, documented, anchor)
+
+	cli := ssa.NewResourceManager(box.Client, nil, ssa.Owner{Field: "flux", Group: "fluxcd.io"})
+	controller := ssa.NewResourceManager(box.Client, nil, ssa.Owner{Field: "kustomize-controller", Group: "kustomize.toolkit.fluxcd.io"})
+	apply := func(manager *ssa.ResourceManager, object *unstructured.Unstructured) ssa.Action {
+		change, err := manager.Apply(t.Context(), object, ssa.ApplyOptions{Force: true})
+		require.NoError(t, err)
+		return change.Action
+	}
+	uid := func() string {
+		return must(t, box.Kubectl, "get", "clusterrole", anchorName, "--ignore-not-found", "-o", "jsonpath={.metadata.uid}")
+	}
+	apply(cli, anchor.DeepCopy())
+	first := uid()
+	require.NotEmpty(t, first)
+
+	owned := anchor.DeepCopy()
+	controller.SetOwnerLabels([]*unstructured.Unstructured{owned}, "flux-system", namespace)
+	assert.Equal(t, ssa.ConfiguredAction, apply(controller, owned))
+	assert.Equal(t, ssa.UnchangedAction, apply(controller, owned), "its empty rules are no drift")
+	apply(cli, anchor.DeepCopy())
+	assert.Equal(t, first, uid())
+
+	shell(t, dir, recipe(t, guide, "Uninstall", "sh")[0])
+	assert.Empty(t, shell(t, dir, "git diff before @{upstream}; git status --porcelain"))
+	require.Nil(t, anchorIn(t, dir, production))
+	prune := ssa.DefaultDeleteOptions()
+	prune.Inclusions = controller.GetOwnerLabels("flux-system", namespace)
+	_, err = controller.Delete(t.Context(), owned, prune)
+	require.NoError(t, err)
+	assert.Empty(t, uid())
 }
 
 func TestTheReviewWorkflowShowsAFluxUpgrade(t *testing.T) {
@@ -184,16 +248,26 @@ func TestTheFluxOperatorRecipe(t *testing.T) {
 
 // The chart appends each controller's container.additionalArgs to its own.
 func TestTheHelmChartRecipe(t *testing.T) {
-	var values map[string]struct {
+	type controller struct {
 		Container struct{ AdditionalArgs []string }
 	}
+	var values struct {
+		SourceController, KustomizeController, HelmController controller
+		ExtraObjects                                          []rbacv1.ClusterRole
+	}
 	require.NoError(t, yaml.UnmarshalStrict([]byte(recipe(t, guide, "The community Helm chart", "yaml")[0]), &values))
+	var anchor rbacv1.ClusterRole
+	require.NoError(t, yaml.UnmarshalStrict([]byte(recipe(t, guide, "The anchor", "yaml")[0]), &anchor))
+	assert.Equal(t, []rbacv1.ClusterRole{anchor}, values.ExtraObjects)
+
 	var patches []types.Patch
-	for key, controller := range values {
+	for name, controller := range map[string]controller{
+		"source-controller": values.SourceController, "kustomize-controller": values.KustomizeController, "helm-controller": values.HelmController,
+	} {
 		for _, arg := range controller.Container.AdditionalArgs {
 			target := &types.Selector{}
 			target.Kind = "Deployment"
-			target.Name = strings.Replace(key, "Controller", "-controller", 1)
+			target.Name = name
 			patches = append(patches, types.Patch{Target: target, Patch: "- {op: add, path: /spec/template/spec/containers/0/args/-, value: '" + arg + "'}"})
 		}
 	}
@@ -215,6 +289,19 @@ func TestThePodRecipeChangesBothPods(t *testing.T) {
 	kustomization := filepath.Join(dir, "kustomization.yaml")
 	require.NoError(t, os.WriteFile(kustomization, []byte(read(t, kustomization)+recipe(t, guide, "The pod", "yaml")[0]), 0o600))
 	assert.Equal(t, 2, strings.Count(string(fixture.Kustomize(t, dir)), "memory: 256Mi"))
+}
+
+func TestTheTimeoutRecipeChangesOnlyTheCronJob(t *testing.T) {
+	dir := install(t, two)
+	kustomization := filepath.Join(dir, "kustomization.yaml")
+	upgrade := installed(t, "shardgen-upgrade", &batchv1.Job{}).Spec
+	require.NoError(t, os.WriteFile(kustomization, []byte(read(t, kustomization)+recipe(t, guide, "Timeouts", "yaml")[0]), 0o600))
+	must(t, box.Kubectl, "apply", "--server-side", "-k", dir)
+
+	scheduled := installed(t, "shardgen", &batchv1.CronJob{}).Spec.JobTemplate.Spec
+	assert.Equal(t, 9*time.Minute, lastTimeout(t, scheduled.Template.Spec))
+	assert.EqualValues(t, 660, *scheduled.ActiveDeadlineSeconds)
+	assert.Equal(t, upgrade, installed(t, "shardgen-upgrade", &batchv1.Job{}).Spec)
 }
 
 func TestTheDrillFailsTheCheckUntilItIsEnded(t *testing.T) {

@@ -1,0 +1,22 @@
+package overlay
+
+import "fmt"
+
+// An empty list of rules, unlike none, lets a patch that adds a rule to every ClusterRole build.
+const anchorText = `# Written by "shardgen bootstrap". It grants nothing, and owns the shards: Kubernetes
+# deletes them with it. Remove it only together with the parents' selector.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: %s
+  labels:
+    # "flux uninstall" deletes what has this label.
+    app.kubernetes.io/part-of: flux
+rules: []
+`
+
+// AnchorName returns the name of the ClusterRole that owns all that a policy's runs create.
+func AnchorName(policyName string) string { return "shardgen-" + policyName + "-anchor" }
+
+// Anchor returns that ClusterRole. It belongs with the parent patch, so it is not among an overlay's files.
+func Anchor(policyName string) []byte { return fmt.Appendf(nil, anchorText, AnchorName(policyName)) }
