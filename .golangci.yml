@@ -24,6 +24,11 @@ linters:
       disable: [require-error]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The methods of run.Cluster are described once, on the interface.
+      - path: generator/cluster/
+        linters: [revive]
+        text: exported method (Live|Preview)\.
 formatters:
   enable: [gofmt, goimports]
   settings:

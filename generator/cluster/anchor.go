@@ -14,17 +14,16 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // The anchor is a ClusterRole with no rules, which is delivered together with the parents' patch.
 // It owns all that a run creates, so the shards live exactly as long as the parents ignore their keys.
 
-func anchorName(policy string) string { return "shardgen-" + policy + "-anchor" }
-
 // findAnchor returns a reference to a policy's anchor, or nil if it has none that this run may see.
-func (c *Client) findAnchor(ctx context.Context, policy string) (*metav1.OwnerReference, error) {
-	anchor, err := find[rbacv1.ClusterRole](ctx, c, "ClusterRole", "", anchorName(policy))
+func (c *Client) findAnchor(ctx context.Context, policyName string) (*metav1.OwnerReference, error) {
+	anchor, err := find[rbacv1.ClusterRole](ctx, c, "ClusterRole", "", policy.AnchorName(policyName))
 	if errors.Is(err, run.ErrNoRight) {
 		return nil, nil
 	}
@@ -35,8 +34,8 @@ func (c *Client) findAnchor(ctx context.Context, policy string) (*metav1.OwnerRe
 }
 
 // withAnchor returns an object's owners, with the given anchor in place of any that the policy had.
-func withAnchor(owners []metav1.OwnerReference, policy string, anchor *metav1.OwnerReference) []metav1.OwnerReference {
-	owners = slices.DeleteFunc(append([]metav1.OwnerReference{}, owners...), func(o metav1.OwnerReference) bool { return o.Name == anchorName(policy) })
+func withAnchor(owners []metav1.OwnerReference, policyName string, anchor *metav1.OwnerReference) []metav1.OwnerReference {
+	owners = slices.DeleteFunc(append([]metav1.OwnerReference{}, owners...), func(o metav1.OwnerReference) bool { return o.Name == policy.AnchorName(policyName) })
 	if anchor != nil {
 		owners = append(owners, *anchor)
 	}

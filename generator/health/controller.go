@@ -74,8 +74,7 @@ func (c *Controller) ID() string {
 
 // IsParent reports whether the controller takes the objects that have no key.
 func (c *Controller) IsParent(keyLabel string) bool {
-	example, _ := flux.Example(c.Selector)
-	return c.Deployment.Labels[owner.RoleLabel] != "shard" && !example.Has(keyLabel)
+	return c.Deployment.Labels[owner.RoleLabel] != "shard" && c.Watch.IsParent(keyLabel)
 }
 
 // Version returns that of its image.

@@ -60,3 +60,6 @@ func NumberedKeys(count int) []string {
 	}
 	return keys
 }
+
+// AnchorName returns the name of the ClusterRole that owns all that the runs of the named policy create.
+func AnchorName(policy string) string { return "shardgen-" + policy + "-anchor" }

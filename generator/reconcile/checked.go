@@ -77,7 +77,7 @@ func (k *checker) check(ctx context.Context, c *health.Controller) health.Checke
 
 // unreadable says why a working shard's artifacts plainly cannot be fetched, or is nil.
 func (k *checker) unreadable(ctx context.Context, c health.Checked) error {
-	if !flux.Get(c.Name).Serves || !c.Verdict.Works() {
+	if !flux.Get(c.Name).ServesArtifacts(c.Container) || !c.Verdict.Works() {
 		return nil
 	}
 	objects, _ := k.Watched(ctx, c.Name, c.Watch) // the assessment reports a kind that is out of sight

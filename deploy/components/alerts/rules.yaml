@@ -67,6 +67,13 @@ spec:
           annotations:
             summary: "Something keeps changing shard {{ $labels.shard }}."
             runbook_url: https://github.com/flux-shardgen/shardgen/blob/main/docs/runbook.md#drift-keeps-returning
+        - alert: ShardgenChangePending
+          expr: shardgen_shard_pending_seconds > 60 * 60
+          labels:
+            severity: warning
+          annotations:
+            summary: "Shard {{ $labels.shard }} has waited over an hour for its change."
+            runbook_url: https://github.com/flux-shardgen/shardgen/blob/main/docs/runbook.md#change-pending
         - alert: ShardgenRolloutHeld
           expr: shardgen_rollout_held == 1
           labels:

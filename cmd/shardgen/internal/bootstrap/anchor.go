@@ -31,7 +31,7 @@ func (r *repository) hasAnchorFile() bool { return exists(r.onDisk(r.anchorPath(
 
 func findAnchor(built resmap.ResMap, p *policy.Policy) *resource.Resource {
 	for _, object := range built.Resources() {
-		if object.GetKind() == anchorKind && object.GetName() == overlay.AnchorName(p.Metadata.Name) {
+		if object.GetKind() == anchorKind && object.GetName() == policy.AnchorName(p.Metadata.Name) {
 			return object
 		}
 	}
@@ -61,7 +61,7 @@ func (r *repository) earlierAnchor(p *policy.Policy) ([]byte, error) {
 	if err != nil || earlier.GetKind() != anchorKind {
 		return nil, r.refuse(r.anchorPath(), "does not hold the ClusterRole that shardgen wrote", "restore it from Git")
 	}
-	if name := overlay.AnchorName(p.Metadata.Name); earlier.GetName() != name {
+	if name := policy.AnchorName(p.Metadata.Name); earlier.GetName() != name {
 		return nil, r.refuse(r.anchorPath(),
 			fmt.Sprintf("the policy is named %s, but this anchor is %s, and renaming it would delete the shards that it owns", p.Metadata.Name, earlier.GetName()),
 			"give the policy its earlier metadata.name or, if it has no shards, rename the anchor to "+name+" yourself")
@@ -71,7 +71,7 @@ func (r *repository) earlierAnchor(p *policy.Policy) ([]byte, error) {
 
 // keepAnchorName undoes a namePrefix or nameSuffix, since runs find the anchor by its name.
 func keepAnchorName(p *policy.Policy) transformer {
-	name := overlay.AnchorName(p.Metadata.Name)
+	name := policy.AnchorName(p.Metadata.Name)
 	return newTransformer(anchorTransformer, types.Patch{
 		Target: &types.Selector{ResId: resid.ResId{Gvk: resid.Gvk{Kind: anchorKind}, Name: name}},
 		Patch:  "- {op: replace, path: /metadata/name, value: " + name + "}\n",
@@ -80,7 +80,7 @@ func keepAnchorName(p *policy.Policy) transformer {
 
 // checkAnchor refuses a build that has lost the anchor, and warns where a revert would not be a whole uninstall.
 func (r *repository) checkAnchor(after state, p *policy.Policy, wanted files) (problem.List, error) {
-	name := overlay.AnchorName(p.Metadata.Name)
+	name := policy.AnchorName(p.Metadata.Name)
 	anchor := findAnchor(after.objects, p)
 	if _, ours := wanted[r.anchorPath()]; ours && anchor == nil {
 		return nil, r.refuse(r.cluster, "its kustomization would rename or drop the ClusterRole "+name+", which is to own the shards",

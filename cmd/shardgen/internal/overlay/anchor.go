@@ -1,6 +1,10 @@
 package overlay
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/flux-shardgen/shardgen/generator/policy"
+)
 
 // An empty list of rules, unlike none, lets a patch that adds a rule to every ClusterRole build.
 const anchorText = `# Written by "shardgen bootstrap". It grants nothing, and owns the shards: Kubernetes
@@ -15,8 +19,7 @@ metadata:
 rules: []
 `
 
-// AnchorName returns the name of the ClusterRole that owns all that a policy's runs create.
-func AnchorName(policyName string) string { return "shardgen-" + policyName + "-anchor" }
-
 // Anchor returns that ClusterRole. It belongs with the parent patch, so it is not among an overlay's files.
-func Anchor(policyName string) []byte { return fmt.Appendf(nil, anchorText, AnchorName(policyName)) }
+func Anchor(policyName string) []byte {
+	return fmt.Appendf(nil, anchorText, policy.AnchorName(policyName))
+}
