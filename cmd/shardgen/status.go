@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,9 +16,15 @@ const defaultNamespace = "flux-system"
 
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "status",
-		Short:   "Show the shards and their tenants, and name every Flux object that is not served",
-		Example: "  shardgen status --namespace flux-system --ping",
+		Use:   "status [NAMESPACE[/NAME]]",
+		Short: "Show the shards and their tenants, and name every Flux object that is not served",
+		Long: `Show the shards and their tenants, and name every Flux object that is not served.
+
+Given a tenant's namespace, or an object in one, it says which controller serves it,
+why, in what state, and how to read its logs.`,
+		Example: `  shardgen status --ping
+  shardgen status apps/podinfo`,
+		Args: cobra.MaximumNArgs(1),
 	}
 	var where installation
 	where.flags(cmd.Flags())
@@ -26,14 +33,18 @@ func (a *app) statusCommand() *cobra.Command {
 	var reporting reporting
 	reporting.metricsFlags(cmd.Flags())
 
-	return a.command(cmd, []report.Format{report.Text, report.JSON}, func(ctx context.Context, _ []string) error {
+	return a.command(cmd, []report.Format{report.Text, report.JSON}, func(ctx context.Context, args []string) error {
+		subject, err := reconcile.ParseSubject(args)
+		if err != nil {
+			return usageError{err}
+		}
 		if err := a.locate(ctx, &where); err != nil {
 			return err
 		}
 		if !*ping {
 			*pingTimeout = 0
 		}
-		status, err := a.status(ctx, reconcile.Check{Namespace: where.namespace, Policy: where.name, PingTimeout: *pingTimeout})
+		status, err := a.status(ctx, reconcile.Check{Namespace: where.namespace, Policy: where.name, PingTimeout: *pingTimeout, Subject: subject})
 		if err == nil {
 			where.name = status.Policy
 		}
@@ -41,7 +52,10 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := report.Status(a.stdout, a.format, takesColour(a.stdout), status); err != nil || len(status.Problems) == 0 {
+		if len(args) > 0 && len(status.Locations) == 0 {
+			return fmt.Errorf(`no Flux object is in %s, or lands there; "flux get all -A" lists them`, args[0])
+		}
+		if err := report.Status(a.stdout, a.format, takesColour(a.stdout), status); err != nil || !status.Alarming() {
 			return err
 		}
 		return verdict(exitUnhealthy)

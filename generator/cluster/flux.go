@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
@@ -38,23 +38,18 @@ func (c *Client) EachObject(ctx context.Context, kind flux.Kind, namespace, sele
 	})
 }
 
-// relabel sets one label of an object or, with "", removes it. If the object has
-// changed in any way since it was read, it is left alone.
-func (c *Client) relabel(ctx context.Context, o *flux.Object, label, value string) (result run.Relabelled) {
-	kind, _ := flux.KindNamed(o.Kind)
-	mapping, err := c.served(kind.GroupKind)
-	if mapping == nil {
-		return run.Relabelled{Err: markedError{errors.Join(fmt.Errorf("%s is no longer served", o.Kind), err), run.ErrPassing}}
-	}
+// relabel sets one label of an object, or removes it. If the object has changed in any way since it was read, it is left alone.
+func (c *Client) relabel(ctx context.Context, label string, move run.Relabel) (result run.Relabelled) {
+	o := move.Object
 	patch := metadataPatch{ResourceVersion: o.ResourceVersion, Labels: map[string]*string{label: nil}}
-	if value != "" {
-		patch.Labels[label] = &value
+	if move.Key != "" {
+		patch.Labels[label] = &move.Key
 	}
-	request := func(verb string) *rest.Request { return c.request(verb, mapping.Resource, o.Namespace).Name(o.Name) }
-
+	if move.Request != "" {
+		patch.Annotations = map[string]*string{fluxmeta.ReconcileRequestAnnotation: &move.Request}
+	}
 	// The patch holds only for the version that was read, so the rest of the object is known.
-	metadata, err := readObject(ctx, kind, request("PATCH").SetHeader("Accept", metadataOnly).
-		SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", owner.PlacementManager).Body(patch.body()))
+	metadata, err := c.send(ctx, o, &patch)
 	if err == nil {
 		result.Stored = new(*o)
 		result.Stored.ResourceVersion = metadata.ResourceVersion
@@ -62,12 +57,22 @@ func (c *Client) relabel(ctx context.Context, o *flux.Object, label, value strin
 		result.Stored.Writers = metadata.Writers
 	}
 	if result.Conflict = apierrors.IsConflict(err); result.Conflict {
-		result.Stored, err = readObject(ctx, kind, request("GET"))
+		result.Stored, err = c.send(ctx, o, nil)
 	}
-	if err != nil && !isMissing(err, o.Name) {
-		result.Err = fmt.Errorf("%s cannot be moved: %w", o, marked(err))
-	}
+	result.Err = unmovable(o, err)
 	return result
+}
+
+func (c *Client) requestReconcile(ctx context.Context, o *flux.Object, request string) error {
+	_, err := c.send(ctx, o, &metadataPatch{Annotations: map[string]*string{fluxmeta.ReconcileRequestAnnotation: &request}})
+	return unmovable(o, err)
+}
+
+func unmovable(o *flux.Object, err error) error {
+	if err == nil || isMissing(err, o.Name) {
+		return nil
+	}
+	return fmt.Errorf("%s cannot be moved: %w", o, marked(err))
 }
 
 // isMissing tells an object that is not there from a kind that is not served.
@@ -79,15 +84,25 @@ func isMissing(err error, name string) bool {
 	return status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
 }
 
-func readObject(ctx context.Context, kind flux.Kind, request *rest.Request) (*flux.Object, error) {
+// send patches an object, and returns its metadata. With no patch, it reads the whole object.
+func (c *Client) send(ctx context.Context, o *flux.Object, patch *metadataPatch) (*flux.Object, error) {
+	kind, _ := flux.KindNamed(o.Kind)
+	mapping, err := c.served(kind.GroupKind)
+	if mapping == nil {
+		return nil, errors.Join(fmt.Errorf("%s is no longer served", o.Kind), err)
+	}
+	request := c.request("GET", mapping.Resource, o.Namespace).Name(o.Name)
+	if patch != nil {
+		request.Verb("PATCH").SetHeader("Accept", metadataOnly).SetHeader("Content-Type", string(types.MergePatchType)).
+			Param("fieldManager", owner.PlacementManager).Body(patch.body())
+	}
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil {
 		return nil, err
 	}
 	body, _ := result.Raw()
 	var w flux.Wire
-	err := json.Unmarshal(body, &w)
-	if err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
+	if err = json.Unmarshal(body, &w); err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
 		return nil, err
 	}
 	return w.Object(kind, err), nil

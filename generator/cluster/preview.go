@@ -203,19 +203,33 @@ func (p *Preview) Relabel(_ context.Context, label string, relabels []run.Relabe
 		results[i].Stored = new(o)
 		// Its new controller takes it over at once.
 		o.Heartbeat = o.Heartbeat.Add(time.Second)
+		o.Handled = relabel.Request
 		if o.Artifact != "" {
 			o.Artifact = "http://" + o.Controller + "-" + relabel.Key
 		}
 		stored[o.Ref] = o
 	}
-	for _, objects := range p.objects {
-		for i, o := range objects {
-			if moved, found := stored[o.Ref]; found {
-				objects[i] = &moved
-			}
+	p.edit(func(o flux.Object) *flux.Object {
+		if moved, found := stored[o.Ref]; found {
+			return &moved
 		}
-	}
+		return &o
+	})
 	return results
+}
+
+func (p *Preview) Request(_ context.Context, objects []*flux.Object, request string) []error {
+	asked := map[flux.Ref]bool{}
+	for _, o := range objects {
+		asked[o.Ref] = true
+	}
+	p.edit(func(o flux.Object) *flux.Object {
+		if asked[o.Ref] {
+			o.Handled = request
+		}
+		return &o
+	})
+	return make([]error, len(objects))
 }
 
 // edit replaces objects with changed copies, since the run may still hold the originals. It drops those that become nil.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/drift"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -84,10 +85,21 @@ func (l *Live) Relabel(ctx context.Context, label string, relabels []run.Relabel
 	err := l.lease.confirm(ctx)
 	together(len(relabels), func(i int) {
 		if results[i].Err = err; err == nil {
-			results[i] = l.client.relabel(ctx, relabels[i].Object, label, relabels[i].Key)
+			results[i] = l.client.relabel(ctx, label, relabels[i])
 		}
 	})
 	return results
+}
+
+func (l *Live) Request(ctx context.Context, objects []*flux.Object, request string) []error {
+	errs := make([]error, len(objects))
+	err := l.lease.confirm(ctx)
+	together(len(objects), func(i int) {
+		if errs[i] = err; err == nil {
+			errs[i] = l.client.requestReconcile(ctx, objects[i], request)
+		}
+	})
+	return errs
 }
 
 func (l *Live) Delete(ctx context.Context, resource *health.Resource, until time.Time) error {

@@ -14,6 +14,8 @@ type Kind struct {
 	Role     Role
 	// Heartbeat: even an idle reconcile writes the status.
 	Heartbeat bool
+	// Stores is true if its controller keeps an artifact or tags for it, which do not move with it.
+	Stores bool
 }
 
 // Role says what an object needs of the keys of other objects.
@@ -38,15 +40,17 @@ const (
 var (
 	HelmRelease           = kind("helm.toolkit.fluxcd.io", "HelmRelease", "helmreleases", Consumer).beating()
 	Kustomization         = kind("kustomize.toolkit.fluxcd.io", "Kustomization", "kustomizations", Consumer).beating()
-	GitRepository         = kind(sourceGroup, "GitRepository", "gitrepositories", Repository)
-	OCIRepository         = kind(sourceGroup, "OCIRepository", "ocirepositories", Repository)
-	Bucket                = kind(sourceGroup, "Bucket", "buckets", Repository)
-	HelmRepository        = kind(sourceGroup, "HelmRepository", "helmrepositories", Repository)
-	HelmChart             = kind(sourceGroup, "HelmChart", "helmcharts", Follower)
-	ImageRepository       = kind(imageGroup, "ImageRepository", "imagerepositories", Repository)
+	GitRepository         = kind(sourceGroup, "GitRepository", "gitrepositories", Repository).storing()
+	OCIRepository         = kind(sourceGroup, "OCIRepository", "ocirepositories", Repository).storing()
+	Bucket                = kind(sourceGroup, "Bucket", "buckets", Repository).storing()
+	HelmRepository        = kind(sourceGroup, "HelmRepository", "helmrepositories", Repository).storing()
+	HelmChart             = kind(sourceGroup, "HelmChart", "helmcharts", Follower).storing()
+	ImageRepository       = kind(imageGroup, "ImageRepository", "imagerepositories", Repository).storing()
 	ImagePolicy           = kind(imageGroup, "ImagePolicy", "imagepolicies", Follower)
 	ImageUpdateAutomation = kind(imageGroup, "ImageUpdateAutomation", "imageupdateautomations", Consumer)
-	ArtifactGenerator     = kind("source.extensions.fluxcd.io", "ArtifactGenerator", "artifactgenerators", Consumer)
+	ArtifactGenerator     = kind("source.extensions.fluxcd.io", "ArtifactGenerator", "artifactgenerators", Consumer).storing()
+	// ExternalArtifact has no controller and no key. It is what an ArtifactGenerator makes.
+	ExternalArtifact = kind(sourceGroup, "ExternalArtifact", "externalartifacts", Repository)
 )
 
 func kind(group, name, resource string, role Role) Kind {
@@ -58,13 +62,22 @@ func (k Kind) beating() Kind {
 	return k
 }
 
+func (k Kind) storing() Kind {
+	k.Stores = true
+	return k
+}
+
 // IsSource reports whether objects of the kind store an artifact on their controller.
 func (k Kind) IsSource() bool { return k.Group == sourceGroup }
 
-// Controller returns the name of the controller that serves the kind.
+// Controller returns the name of the controller that serves the kind, if one does.
 func (k Kind) Controller() string {
-	i := slices.IndexFunc(Controllers, func(c Controller) bool { return slices.Contains(c.Kinds, k) })
-	return Controllers[i].Name
+	for _, c := range Controllers {
+		if slices.Contains(c.Kinds, k) {
+			return c.Name
+		}
+	}
+	return ""
 }
 
 // KindNamed returns the kind of that name, if a shard can serve it.

@@ -42,6 +42,12 @@ type Object struct {
 	Static bool
 	// Artifact is the URL of its artifact, if it has one.
 	Artifact string
+	// Stored is true if its controller keeps an artifact or tags for it.
+	Stored bool
+	// Handled is the last request to reconcile it that its controller has answered.
+	Handled string
+	// TargetNamespace is where its work lands, if it says.
+	TargetNamespace string
 
 	// Needs are the objects that must have its key. Reads are sources that need not.
 	Needs, Reads []Ref

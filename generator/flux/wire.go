@@ -30,6 +30,7 @@ type Wire struct {
 		Interval  string     `json:"interval"`
 		Timeout   string     `json:"timeout"`
 		Type      string     `json:"type"`
+		Target    string     `json:"targetNamespace"`
 		Install   wireAction `json:"install"`
 		Upgrade   wireAction `json:"upgrade"`
 		Test      wireAction `json:"test"`
@@ -41,6 +42,8 @@ type Wire struct {
 		Conditions         []wireCondition `json:"conditions"`
 		InstallFailures    int             `json:"installFailures"`
 		UpgradeFailures    int             `json:"upgradeFailures"`
+		Handled            string          `json:"lastHandledReconcileAt"`
+		LastScan           *struct{}       `json:"lastScanResult"`
 		Artifact           struct {
 			URL string `json:"url"`
 		} `json:"artifact"`
@@ -91,10 +94,14 @@ func (w *Wire) Object(kind Kind, misfit error) *Object {
 		Suspended:       w.Spec.Suspend || strings.EqualFold(m.Annotations.Reconcile, "disabled"),
 		Static:          kind == HelmRepository && w.Spec.Type == "oci",
 		Artifact:        w.Status.Artifact.URL,
+		Handled:         w.Status.Handled,
+		TargetNamespace: w.Spec.Target,
 	}
 	w.readManagers(o)
 	w.Spec.readReferences(o, kind)
 	w.readConditions(o)
+	// A generator lists its artifacts only in an inventory, which on other kinds is too large to read.
+	o.Stored = o.Artifact != "" || w.Status.LastScan != nil || kind == ArtifactGenerator && len(w.Status.Conditions) > 0
 	if misfit != nil {
 		o.Unreadable = misfit.Error()
 	}

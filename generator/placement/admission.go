@@ -17,22 +17,9 @@ import (
 // admissionDelay is how long a change to the admission policy may take to reach every API server.
 const admissionDelay = 2 * time.Second
 
-// admissionAvailable reports whether the admission policy can be kept. If not, the result says why.
-func admissionAvailable(r *run.Run) bool {
-	switch kind := r.Fleet.Kinds[manifest.AdmissionPolicyKind]; {
-	case kind.Err != nil:
-		r.Result.Fault("%w", run.WithRemedy(kind.Err, "admission"))
-	case kind.Version == "":
-		r.Result.Note("this cluster does not serve MutatingAdmissionPolicy, so a new object stays where it is born until the next run; placement.admission: false ends this note")
-	default:
-		return true
-	}
-	return false
-}
-
 // admit puts a table of births in force, and reports whether it could.
 func admit(ctx context.Context, r *run.Run, b birthTable) (inForce bool, err error) {
-	spec, dropped := b.policySpec(r.Fleet.Namespace)
+	spec, dropped := b.policySpec()
 	if dropped > 0 {
 		r.Result.Note("%d entries of the tenant table do not fit the admission policy, so the next run places their new objects", dropped)
 	}

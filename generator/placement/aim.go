@@ -20,10 +20,13 @@ func aim(k *keys, c *census, t table) (moves int) {
 			it.progress = staying
 			it.to = key
 			switch {
-			case it.tenant == "":
+			case it.tenant == "" && !it.returning:
 			case it.key != key && it.fixed == "" && (g.anchor == nil || !g.anchor.foreign):
 				it.queue(key, string(reason))
 				moves++
+			case it.returning:
+				it.to = ""
+				it.leave(cmp.Or(it.fixed, obstacle))
 			case it.key != home && reason != Cordoned || home == "":
 				it.to = home
 				it.leave(cmp.Or(it.fixed, obstacle))
@@ -39,15 +42,17 @@ func (t table) destination(g *group, works map[string]bool, pinned bool) (key st
 	home := t.keys[leader.tenant]
 	reader := g.parentReader((*item).immovable)
 	detour, cordoned := t.detours[home]
+	cordoned = cordoned && leader.kind == flux.HelmRelease && !pinned
 	switch {
 	case g.anchor != nil:
 		return g.anchor.key, Gathered, "it must share the key of " + g.anchor.String()
+	case g.returns():
+		return "", HandedBack, ""
 	case reader != nil:
 		return "", Gathered, readByParent(reader)
-	// A release that fails is a witness in its shard's trial, and holds up no restart.
-	case cordoned && leader.kind == flux.HelmRelease && !pinned && leader.Waiting != "":
+	case cordoned && leader.Waiting != "": // one that fails is a witness in its shard's trial, and holds up no restart
 		return leader.key, Cordoned, ""
-	case cordoned && leader.kind == flux.HelmRelease && !pinned:
+	case cordoned:
 		return detour, Cordoned, ""
 	case !works[home]:
 		return leader.key, Gathered, "no shard is ready for it"

@@ -5,21 +5,27 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 // birthTable says which key an object is born with. A key of "" leaves it as it was written.
 type birthTable struct {
-	label string
-	spec  *policy.Placement
-	kinds []flux.Kind
+	// name is the admission policy's.
+	name   string
+	label  string
+	spec   *policy.Placement
+	shared []string
+	kinds  []flux.Kind
 
 	// ours are the keys that no applier may change. open are those that an unknown tenant may get.
 	ours, open []string
 	tenants    map[string]string
 	// exceptions are objects, and so their followers, that are apart from their tenant.
 	exceptions map[string]string
+	// targets holds the namespaces that objects land in from another, whose labels admission cannot read.
+	targets map[string]string
 	// detours lead new releases away from a cordoned key.
 	detours map[string]string
 	// shards names all that the table relies on.
@@ -29,7 +35,10 @@ type birthTable struct {
 // births says where new objects belong, by where their tenants are at this point of the moves.
 func births(k *keys, c *census, t table, load workload) birthTable {
 	b := birthTable{
+		name:       manifest.AdmissionIDs(k.Fleet.Policy)[0].Name,
 		label:      c.label,
+		shared:     sorted(c.tenancy.Shared),
+		targets:    map[string]string{},
 		spec:       k.spec,
 		kinds:      c.bornKinds(k.Fleet),
 		ours:       slices.Clone(k.State.Intake.Keys),
@@ -66,10 +75,24 @@ func births(k *keys, c *census, t table, load workload) birthTable {
 	}
 	for _, it := range placed {
 		b.addStraggler(k.Fleet, it, whole)
+		key, known := b.tenants[it.tenant]
+		switch lands := c.tenancy.Lands(it.Object); {
+		case it.tenant == it.String() && k.spec.Pins[it.tenant] == "": // nothing more is born of it
+			delete(b.tenants, it.tenant)
+		case known && b.readsLabels() && (lands != it.Namespace || it.kind == flux.ImageRepository):
+			b.targets[lands] = key
+		}
+	}
+	for _, name := range c.delivering {
+		b.exceptions[name] = ""
 	}
 	b.ours = sorted(b.ours)
 	b.shards = sorted(b.shards)
 	return b
+}
+
+func (b birthTable) readsLabels() bool {
+	return b.spec.TenantLabel != "" || b.spec.NamespaceSelector != ""
 }
 
 // addStraggler keeps an object's key safe while its shard drains, and has a new
@@ -85,19 +108,20 @@ func (b *birthTable) addStraggler(fleet *health.Fleet, it *item, whole map[strin
 		key = ""
 	}
 	born, known := b.tenants[it.tenant]
-	if (!known || key != born) && (it.kind.Role == flux.Repository || it.delivers) {
+	if (!known || key != born) && it.kind.Role == flux.Repository {
 		b.exceptions[it.String()] = key
 	}
 }
 
 // bornKinds leaves sources to the parent where it could not fetch them from a shard for a consumer that stays there.
 func (c *census) bornKinds(fleet *health.Fleet) []flux.Kind {
-	bystanders := c.bystanders(fleet)
-	releasesStay := slices.Contains(bystanders, flux.HelmRelease)
+	stay := func(consumer flux.Kind) bool {
+		return !slices.Contains(c.kinds, consumer) && fleet.Parent(consumer.Controller(), c.label, "") != nil && parentFetchesLocally(fleet, c.label)
+	}
 	return slices.DeleteFunc(slices.Clone(c.kinds), func(kind flux.Kind) bool {
 		if kind == flux.HelmRepository || kind == flux.HelmChart {
-			return releasesStay
+			return stay(flux.HelmRelease)
 		}
-		return kind.IsSource() && (releasesStay || slices.Contains(bystanders, flux.Kustomization))
+		return kind.IsSource() && (stay(flux.HelmRelease) || stay(flux.Kustomization))
 	})
 }

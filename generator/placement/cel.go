@@ -3,7 +3,6 @@ package placement
 import (
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
 const (
@@ -31,61 +29,6 @@ func list(texts []string) string {
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
-func (b birthTable) conditions(fluxNamespace string) []admissionv1.MatchCondition {
-	conditions := []admissionv1.MatchCondition{
-		{Name: "not-a-move", Expression: `request.options.?fieldManager.orValue("") != ` + quote(owner.PlacementManager)},
-		{Name: "not-flux-itself", Expression: "request.namespace != " + quote(fluxNamespace)},
-	}
-	var patterns []string
-	for _, glob := range b.spec.Namespaces {
-		patterns = append(patterns, globPattern(glob))
-	}
-	if len(patterns) > 0 {
-		chosen := "request.namespace.matches(" + quote("^("+strings.Join(patterns, "|")+")$") + ")"
-		conditions = append(conditions, admissionv1.MatchCondition{Name: "chosen", Expression: chosen})
-	}
-	return conditions
-}
-
-// nameCharacters are all that a namespace's name can hold.
-const nameCharacters = "-0123456789abcdefghijklmnopqrstuvwxyz"
-
-// globPattern returns a regular expression for the namespaces that a valid glob
-// matches. Each part becomes the characters that path.Match accepts for it, so
-// nothing of the glob's own text reaches the expression.
-func globPattern(glob string) string {
-	var pattern strings.Builder
-	for glob != "" {
-		part := glob[:partLength(glob)]
-		glob = glob[len(part):]
-		accepted := strings.Map(func(r rune) rune {
-			if matched, _ := path.Match(part, string(r)); matched {
-				return r
-			}
-			return -1
-		}, nameCharacters)
-		switch {
-		case part == "*":
-			pattern.WriteString(".*")
-		case len(accepted) == 1:
-			pattern.WriteString(accepted)
-		default: // no name has a slash, which keeps the class from being empty
-			pattern.WriteString("[" + accepted + "/]")
-		}
-	}
-	return pattern.String()
-}
-
-// partLength returns the length of the shortest start of a glob that is a glob itself.
-func partLength(glob string) int {
-	for n := 1; n < len(glob); n++ {
-		if _, err := path.Match(glob[:n], ""); err == nil {
-			return n
-		}
-	}
-	return len(glob)
-}
-
 // variables end in the key that the object should have. They are evaluated only when used.
 func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) {
 	add := func(name, expression string) {
@@ -99,20 +42,23 @@ func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) 
 	add("given", "variables.labelled ? "+labelOf("object", b.label)+` : ""`)
 	add("had", labelOf("oldObject", b.label))
 	add("ours", list(b.ours))
-	if label := b.spec.TenantLabel; label == "" {
-		add("tenant", "request.namespace")
-	} else {
-		add("named", labelOf("namespaceObject", label))
-		add("tenant", `variables.named != "" ? variables.named : request.namespace`)
-	}
+	add("shared", list(b.shared))
+	add("target", `string(object.?spec.?targetNamespace.orValue(""))`)
+	add("lands", lands)
 	add("subject", subject)
+	named := `""`
+	if label := b.spec.TenantLabel; label != "" {
+		named = `variables.lands != request.namespace ? "" : ` + labelOf("namespaceObject", label)
+	}
+	add("named", named)
+	add("tenant", `variables.lands in variables.shared ? variables.subject : variables.named != "" ? variables.named : variables.lands`)
 
 	room := maxTable
 	var choices []string
 	for _, lookup := range []struct {
 		variable string
 		keys     map[string]string
-	}{{"subject", b.exceptions}, {"tenant", b.tenants}} {
+	}{{"subject", b.exceptions}, {"lands", b.targets}, {"tenant", b.tenants}} {
 		for key, names := range lists(lookup.keys) {
 			if room -= len(names); room < 0 {
 				dropped += strings.Count(names, " ") - 1
@@ -124,8 +70,9 @@ func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) 
 		}
 	}
 	// A list of the matches, and not a chain of conditions, which could nest too deeply.
-	add("known", "["+strings.Join(append(choices, "["+b.byName()+"]"), ", ")+"].filter(found, size(found) > 0)")
-	add("home", elsewhere+` ? "" : string(variables.known[0][0])`)
+	add("known", "["+strings.Join(append(choices, `[""].filter(none, false)`), ", ")+"].filter(found, size(found) > 0)")
+	add("chosen", b.chosen())
+	add("home", "size(variables.known) > 0 ? string(variables.known[0][0]) : "+b.byName())
 	add("born", b.detoured())
 	add("key", b.key())
 	return variables, dropped
@@ -133,13 +80,13 @@ func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) 
 
 // subject is the object whose key a new one must have: its repository, or else itself.
 var subject = fmt.Sprintf(`request.kind.kind == %q ? string(object.spec.sourceRef.kind) + "/" + request.namespace + "/" + string(object.spec.sourceRef.name) :
-request.kind.kind == %q ? %q + "/" + request.namespace + "/" + string(object.spec.imageRepositoryRef.name) :
+request.kind.kind == %q ? %q + "/" + variables.lands + "/" + string(object.spec.imageRepositoryRef.name) :
 request.kind.kind + "/" + request.namespace + "/" + request.?name.orValue("")`,
 	flux.HelmChart.Kind, flux.ImagePolicy.Kind, flux.ImageRepository.Kind)
 
-// elsewhere is true of an ImagePolicy whose repository is in another namespace, whose tenant cannot be told here.
-var elsewhere = fmt.Sprintf(`request.kind.kind == %q && object.spec.imageRepositoryRef.?namespace.orValue(request.namespace) != request.namespace`,
-	flux.ImagePolicy.Kind)
+// lands is the namespace of an object's tenant. An ImagePolicy goes with its repository, wherever that is.
+var lands = fmt.Sprintf(`request.kind.kind == %q ? string(object.spec.imageRepositoryRef.?namespace.orValue(request.namespace)) :
+request.namespace in variables.shared && variables.target != "" ? variables.target : request.namespace`, flux.ImagePolicy.Kind)
 
 // lists yields each key with the names that have it, between spaces, which no name holds.
 func lists(keys map[string]string) func(yield func(key, names string) bool) {
@@ -193,7 +140,8 @@ func (b birthTable) key() string {
 		placed += ` || variables.given == ""`
 		smuggled = `(variables.had == "" && variables.given in variables.ours ? "" : variables.given)`
 	}
-	return fmt.Sprintf(`oldObject != null ? (variables.had in variables.ours ? variables.had : %s) :
+	return fmt.Sprintf(`!variables.chosen ? variables.given :
+oldObject != null ? (variables.had in variables.ours ? variables.had : %s) :
 (%s) && variables.born != "" ? variables.born : variables.given`, smuggled, placed)
 }
 

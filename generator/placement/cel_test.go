@@ -29,7 +29,7 @@ func TestThePolicyFitsWhicheverVersionIsServed(t *testing.T) {
 		ours: []string{"shard0"}, tenants: map[string]string{"team-a": "shard0"},
 	}
 	fleet := health.NewFleet("default", "flux-system")
-	spec, _ := table.policySpec(fleet.Namespace)
+	spec, _ := table.policySpec()
 	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 
 	for _, version := range []string{"v1", "v1beta1", "v1alpha1"} {
@@ -54,8 +54,8 @@ func TestTenThousandTenantsFitTheStateAndTheAdmissionPolicy(t *testing.T) {
 	for i := range 10_000 {
 		st.Tenants[fmt.Sprintf("tenant-%x", sha256.Sum256(fmt.Append(nil, i)))[:48]] = keys[i%len(keys)]
 	}
-	table := birthTable{label: policy.DefaultKeyLabel, spec: &policy.Placement{Objects: "all"}, kinds: []flux.Kind{flux.HelmRelease}, ours: keys, tenants: st.Tenants}
-	spec, dropped := table.policySpec("flux-system")
+	table := birthTable{label: policy.DefaultKeyLabel, spec: &policy.Placement{Objects: "all"}, shared: []string{"flux-system"}, kinds: []flux.Kind{flux.HelmRelease}, ours: keys, tenants: st.Tenants}
+	spec, dropped := table.policySpec()
 	assert.Zero(t, dropped)
 
 	st.Admission = spec

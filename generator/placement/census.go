@@ -13,49 +13,66 @@ import (
 
 // census is the objects that placement looks after, and those that bear on them.
 type census struct {
-	label  string
-	items  []*item
-	groups []*group
+	label   string
+	tenancy plan.Tenancy
+	items   []*item
+	groups  []*group
 	// kinds are those that are placed.
 	kinds []flux.Kind
+	// delivering names the objects that bring Flux, shardgen or the bundle, whether or not they exist.
+	delivering []string
 	// overridden are the declarative managers whose label may be overwritten.
 	overridden []string
 	// hints are the keys that a platform's namespace labels give tenants.
 	hints map[string]string
 }
 
-func takeCensus(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, protected bool) (*census, error) {
+// readLayout lists the objects of the kinds that are placed, and of those that may have been.
+func readLayout(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, reclaims bool) (l Layout, err error) {
+	l = Layout{Policy: in.Policy, Namespace: r.Fleet.Namespace, Fleet: r.Fleet}
 	spec := in.Policy.Spec.Placement
-	c := &census{label: in.KeyLabel(), kinds: in.Kinds(), overridden: spec.OverrideManagers}
-	tenancy, err := plan.ReadTenancy(ctx, r, spec)
-	if err != nil {
-		return nil, err
+	if l.NamespaceLabels, err = plan.NamespaceLabels(ctx, r, spec); err != nil {
+		return l, err
 	}
-	var deliverers []flux.Ref
 	if spec.PlacesAll() {
-		if deliverers, err = in.Deliverers(ctx); err != nil {
-			return nil, err
+		if l.Deliverers, err = in.Deliverers(ctx); err != nil {
+			return l, err
 		}
-		deliverers = append(deliverers, parentsAppliers(r.Fleet, c.label)...)
 	}
-	objects, err := r.Objects(ctx, run.Query{Kinds: slices.Concat(c.kinds, c.bystanders(r.Fleet))})
-	if err != nil {
-		return nil, err
+	placed := plan.PlacedKinds(in.Policy)
+	var kinds []flux.Kind
+	for _, controller := range flux.Controllers {
+		hasShards := slices.ContainsFunc(p.Shards, func(s plan.Shard) bool { return s.Controller() == controller.Name })
+		// What stays on flux-aio's parent decides where a source may be.
+		reads := controller.Consumes && spec.PlacesAll() && parentFetchesLocally(r.Fleet, in.KeyLabel()) && r.Fleet.Parent(controller.Name, in.KeyLabel(), "") != nil
+		if slices.Contains(placed, controller.Kinds[0]) || reclaims && hasShards || reads {
+			kinds = append(kinds, controller.Kinds...)
+		}
 	}
+	l.Objects, err = r.Objects(ctx, run.Query{Kinds: kinds})
+	return l, err
+}
 
-	ours := ourKeys(r, p)
-	for _, o := range objects {
-		it := c.add(o, slices.Contains(ours, o.Labels[c.label]))
-		if slices.Contains(c.kinds, it.kind) && (spec.PlacesAll() || it.key != "" && !it.foreign) {
-			it.tenant = tenancy.TenantOf(o)
+// newCensus gives each object of some kinds its tenant, or the reason why it has none. Ours are the policy's keys.
+func newCensus(l Layout, kinds []flux.Kind, ours []string) *census {
+	spec := l.Policy.Spec.Placement
+	c := &census{label: l.Policy.Spec.Shards.KeyLabel, kinds: kinds, tenancy: plan.NewTenancy(spec, l.Namespace, l.NamespaceLabels)}
+	if spec != nil {
+		c.overridden = spec.OverrideManagers
+	}
+	for _, o := range l.Objects {
+		c.add(o, slices.Contains(ours, o.Labels[c.label]))
+	}
+	if spec.PlacesAll() {
+		c.delivering = delivering(l, index(c.items))
+	}
+	rules := rules{spec: spec, kinds: kinds, tenancy: c.tenancy, delivering: c.delivering, admission: l.Admission}
+	for _, it := range c.items {
+		if it.stays = rules.whyOnParent(it.Object, it.key != "" && !it.foreign); it.stays == "" {
+			it.tenant = it.owner
 		}
 	}
-	c.relate(r, deliverers, protected)
-	c.readHints(ctx, r)
-	if !spec.PlacesAll() {
-		c.noteUnkeyed(ctx, r, tenancy)
-	}
-	return c, nil
+	return c
 }
 
 // ourKeys are those of the policy's shards, wanted or not, and the intake keys.
@@ -73,7 +90,7 @@ func ourKeys(r *run.Run, p *plan.Plan) []string {
 func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (c *census) add(o *flux.Object, keyIsOurs bool) *item {
-	it := &item{}
+	it := &item{owner: c.tenancy.Owner(o)}
 	it.kind, _ = flux.KindNamed(o.Kind)
 	c.update(it, o)
 	_, keyed := o.Labels[c.label]
@@ -99,6 +116,23 @@ func (c *census) update(it *item, o *flux.Object) {
 	}
 }
 
+// keyedBy returns who gave an object its key, or "" if that was shardgen: by a move, or by admission, which leaves no name.
+func keyedBy(o *flux.Object, label string) string {
+	for _, writer := range o.Writers {
+		if writer.Label == label && writer.Manager != owner.PlacementManager {
+			return writer.Manager
+		}
+	}
+	return ""
+}
+
+// placedByUs returns the objects that have a key which shardgen gave them.
+func (c *census) placedByUs() []*item {
+	return those(c.items, func(it *item) bool {
+		return it.key != "" && !it.foreign && !it.gone && keyedBy(it.Object, c.label) == ""
+	})
+}
+
 // cozystackShardLabel is the namespace label in which Cozystack keeps a tenant's key.
 const cozystackShardLabel = "internal.cozystack.io/flux-shard"
 
@@ -116,24 +150,5 @@ func (c *census) readHints(ctx context.Context, r *run.Run) {
 		if key := namespaces[it.Namespace][cozystackShardLabel]; key != "" {
 			c.hints[it.tenant] = key
 		}
-	}
-}
-
-// noteUnkeyed names the chosen namespaces in which nothing would ever move.
-func (c *census) noteUnkeyed(ctx context.Context, r *run.Run, tenancy plan.Tenancy) {
-	objects, _ := r.Objects(ctx, run.Query{Kinds: []flux.Kind{flux.Kustomization}, Selector: "!" + c.label}) // they only add to a note
-	keyed := map[string]bool{r.Fleet.Namespace: true}
-	for _, it := range c.items {
-		objects = append(objects, it.Object)
-		keyed[it.Namespace] = keyed[it.Namespace] || it.key != ""
-	}
-	var unkeyed []string
-	for _, o := range objects {
-		if !keyed[o.Namespace] && tenancy.TenantOf(o) != "" {
-			unkeyed = append(unkeyed, o.Namespace)
-		}
-	}
-	if len(unkeyed) > 0 {
-		r.Result.Note("the objects in %s have no key, so they stay on the parent; placement.objects: all spreads them", run.Some(sorted(unkeyed)))
 	}
 }

@@ -9,21 +9,23 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // retryRefused is how long an object whose refusal undid a move keeps its group where it is.
 const retryRefused = time.Hour
 
-// relate groups the items, and finds those that never move, and so the groups that follow them.
-func (c *census) relate(r *run.Run, deliverers []flux.Ref, protected bool) {
+// relate groups the items, and finds those that cannot move, and so the groups that follow them.
+// Protected is true if admission keeps appliers from putting a label back.
+func (c *census) relate(fleet *health.Fleet, protected bool, refused map[string]time.Time, now time.Time) {
 	byRef := index(c.items)
 	c.groups = link(c.items, byRef)
-	markDeliverers(deliverers, byRef)
 	for _, it := range c.items {
-		it.fixed = whyFixed(it, protected, r.State.Placement.Refused[it.String()], r.Now())
+		it.fixed = whyFixed(it, protected)
+		if at, found := refused[it.String()]; found && it.fixed == "" && now.Sub(at) < retryRefused {
+			it.fixed = "the API server refused its move, which is tried again after " + at.Add(retryRefused).Format(time.RFC3339)
+		}
 	}
-	if parentFetchesLocally(r.Fleet, c.label) {
+	if parentFetchesLocally(fleet, c.label) {
 		pairWithSources(c.items, byRef)
 	}
 	for _, g := range c.groups {
@@ -34,47 +36,22 @@ func (c *census) relate(r *run.Run, deliverers []flux.Ref, protected bool) {
 }
 
 // whyFixed says why an object cannot move whatever the shards do, or is "".
-// Protected is true if admission keeps appliers from putting a label back.
-func whyFixed(it *item, protected bool, refused, now time.Time) string {
+func whyFixed(it *item, protected bool) string {
 	switch {
 	case it.foreign:
 		return "its key is not one of this policy's"
 	case it.Unreadable != "":
 		return "it cannot be read: " + it.Unreadable
-	case it.delivers:
-		return "it delivers Flux, shardgen or the bundle"
-	case it.Suspended && it.kind.IsSource():
-		return "a suspended source would not be fetched again; resume it"
+	case it.Suspended && it.kind.Stores:
+		return "it is suspended, so a new controller would not fetch it; resume it"
 	case it.applier != "" && !protected:
 		return putBack(it)
-	case now.Sub(refused) < retryRefused:
-		return "the API server refused its move, which is tried again after " + refused.Add(retryRefused).Format(time.RFC3339)
 	}
 	return ""
 }
 
 func putBack(it *item) string {
 	return it.applier + " owns its label and would put it back; take the key out of its manifest, or turn placement.admission on"
-}
-
-// parentsAppliers returns the objects that apply Flux itself.
-func parentsAppliers(fleet *health.Fleet, label string) (refs []flux.Ref) {
-	for _, d := range fleet.Deployments {
-		if slices.ContainsFunc(d.Controllers, func(c *health.Controller) bool { return c.IsParent(label) }) {
-			refs = append(refs, flux.AppliedBy(d.Labels)...)
-		}
-	}
-	return refs
-}
-
-// markDeliverers marks some objects, and all that they rest on.
-func markDeliverers(refs []flux.Ref, byRef map[flux.Ref]*item) {
-	for _, ref := range refs {
-		if it := byRef[ref]; it != nil && !it.delivers {
-			it.delivers = true
-			markDeliverers(slices.Concat(it.Reads, it.Needs, flux.AppliedBy(it.Labels)), byRef)
-		}
-	}
 }
 
 // parentFetchesLocally reports whether the parent's consumers read artifacts from
@@ -85,19 +62,6 @@ func parentFetchesLocally(fleet *health.Fleet, label string) bool {
 		parent := fleet.Parent(c.Name, label, "")
 		return c.Consumes && parent != nil && slices.ContainsFunc(parent.Container.Env, local)
 	})
-}
-
-// bystanders are the kinds that are not placed, and yet decide where a source may be.
-func (c *census) bystanders(fleet *health.Fleet) (kinds []flux.Kind) {
-	if !slices.ContainsFunc(c.kinds, flux.Kind.IsSource) || !parentFetchesLocally(fleet, c.label) {
-		return nil
-	}
-	for _, controller := range flux.Controllers {
-		if kind := controller.Kinds[0]; controller.Consumes && !slices.Contains(c.kinds, kind) && fleet.Parent(controller.Name, c.label, "") != nil {
-			kinds = append(kinds, kind)
-		}
-	}
-	return kinds
 }
 
 func pairWithSources(items []*item, byRef map[flux.Ref]*item) {

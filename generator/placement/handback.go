@@ -36,12 +36,12 @@ func HandBack(ctx context.Context, r *run.Run) error {
 		return context.Cause(ctx)
 	}
 
-	c := &census{label: label}
+	c := &census{label: label, tenancy: plan.NewTenancy(r.State.Placement.Spec, r.Fleet.Namespace, nil)}
 	for _, o := range objects {
 		ours := slices.ContainsFunc(watches[o.Controller], func(w flux.Watch) bool { return w.Matches(o.Namespace, o.Labels) })
-		c.add(o, ours).tenant = o.Namespace
+		c.add(o, ours).returning = ours
 	}
-	c.relate(r, nil, false)
+	c.relate(r.Fleet, false, r.State.Placement.Refused, r.Now())
 	for _, it := range c.items {
 		switch anchor := it.group.anchor; {
 		case it.key == "" || it.foreign:

@@ -11,8 +11,10 @@ import (
 type item struct {
 	*flux.Object
 	kind flux.Kind
-	// tenant is "" for an object that is not placed.
-	tenant string
+	// owner is the tenant where its work lands. tenant is the same if it is placed, and else stays says why not.
+	owner, tenant, stays string
+	// returning is true if shardgen gave it its key, and no longer places it.
+	returning bool
 	// key is the one that it has now, and from the one that it had. "" is the parent's.
 	key, from string
 	// foreign is true if its key is not one of ours.
@@ -20,9 +22,8 @@ type item struct {
 	// applier is the declarative manager that would put its label back, if any.
 	applier string
 	// fixed says why it never moves, if it does not.
-	fixed    string
-	delivers bool
-	group    *group
+	fixed string
+	group *group
 	// partners are the sources that it reads, or the consumers that read it, where the parent cannot fetch from a shard.
 	partners []*item
 
@@ -34,9 +35,11 @@ type item struct {
 	tries    int
 	// attempted is true if it was queued once, so that if it is left, that is not by the plan.
 	attempted bool
-	// wasReady and formerHost are from when it moved. They tell what its new controller's takeover will look like.
-	wasReady   bool
-	formerHost string
+	// fetched is true once it has been tried for a fresh fetch, and request is the last reconcile that was asked of it.
+	fetched bool
+	request string
+	// wasReady is from when it moved.
+	wasReady bool
 	// undoes is the object that could not follow it, if it is going back.
 	undoes *item
 	gone   bool
@@ -56,7 +59,7 @@ const (
 	left
 )
 
-func (it *item) immovable() bool { return it.fixed != "" || it.tenant == "" }
+func (it *item) immovable() bool { return it.fixed != "" || it.tenant == "" && !it.returning }
 
 func (it *item) queue(to, reason string) {
 	it.progress = queued
@@ -115,13 +118,27 @@ type group struct {
 
 func (g *group) leader() *item { return g.items[0] }
 
+// returns reports whether a group is to go back to the parent.
+func (g *group) returns() bool {
+	return slices.ContainsFunc(g.items, func(it *item) bool { return it.returning })
+}
+
 // link joins the items that need each other.
 func link(items []*item, byRef map[flux.Ref]*item) (groups []*group) {
 	for _, it := range items {
 		it.group = &group{items: []*item{it}}
 	}
+	credentials := map[string][]flux.Ref{}
+	for _, it := range those(items, func(it *item) bool { return it.kind == flux.HelmRepository }) {
+		credentials[it.Namespace] = append(credentials[it.Namespace], it.Ref)
+	}
 	for _, it := range items {
-		for _, ref := range it.Needs {
+		needs := it.Needs
+		// A chart from Git or a Bucket may have dependencies in any HelmRepository beside it, and sees only those of its own key.
+		if it.kind == flux.HelmChart && len(needs) > 0 && needs[0].Kind != flux.HelmRepository.Kind {
+			needs = slices.Concat(needs, credentials[it.Namespace])
+		}
+		for _, ref := range needs {
 			if needed := byRef[ref]; needed != nil && needed.group != it.group {
 				needed.group.absorb(it.group)
 			}

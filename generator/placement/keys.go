@@ -1,13 +1,16 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // keys answers for the shards of each key: whether they take work, or have died.
@@ -17,8 +20,36 @@ type keys struct {
 	plan *plan.Plan
 	// fit holds the shards that the rollout has nothing against.
 	fit map[string]bool
-	// controllers are those whose objects are placed.
+	// kinds are those that are placed, and controllers those that serve them.
+	kinds       []flux.Kind
 	controllers []string
+}
+
+func newKeys(r *run.Run, in plan.Inputs, p *plan.Plan, fit map[string]bool) *keys {
+	k := &keys{Run: r, spec: cmp.Or(in.Policy.Spec.Placement, &policy.Placement{}), plan: p, fit: fit, kinds: plan.PlacedKinds(in.Policy)}
+	// A controller that has just been added, and none of whose shards has passed a gate, must not hold up the others.
+	proven := slices.DeleteFunc(slices.Clone(k.kinds), func(kind flux.Kind) bool {
+		return !slices.ContainsFunc(p.Shards, func(s plan.Shard) bool {
+			return s.Controller() == kind.Controller() && r.State.Shards[s.Name()] != nil && r.State.Lookup(s.Name()).Phase != state.New
+		})
+	})
+	if len(proven) > 0 {
+		k.kinds = proven
+	}
+	for _, kind := range k.kinds {
+		k.controllers = append(k.controllers, kind.Controller())
+	}
+	k.controllers = slices.Compact(k.controllers)
+	return k
+}
+
+// unaskedDestinations returns the controllers that could be given an object, and have yet to be pinged.
+func (k *keys) unaskedDestinations(c *census) []*health.Controller {
+	unasked := k.Fleet.Unasked(k.destinations()...)
+	if slices.ContainsFunc(c.items, func(it *item) bool { return isQueued(it) && it.to == "" }) {
+		unasked = append(unasked, k.Fleet.UnaskedParents()...)
+	}
+	return unasked
 }
 
 // shardsOf names the shards of a key that placed objects would run on.

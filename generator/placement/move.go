@@ -85,6 +85,9 @@ func (m *mover) moveInOrder(ctx context.Context) (cutShort bool, err error) {
 	phases := order(those(m.items, isQueued))
 	for i, items := range phases {
 		p := newPhase(items, slices.Concat(phases[i+1:]...))
+		if err := m.refetch(ctx, items); err != nil {
+			return false, err
+		}
 		if err := m.movePhase(ctx, p); err != nil {
 			return false, err
 		}
@@ -132,7 +135,11 @@ func (m *mover) send(ctx context.Context, p *phase) error {
 		}
 		relabels := make([]run.Relabel, len(next))
 		for i, it := range next {
-			relabels[i] = run.Relabel{Object: it.Object, Key: it.to}
+			// The answer shows the takeover. And a controller that has had it before would go on using what it stored then.
+			if it.Stored {
+				it.request = "moved " + m.Now().Format(time.RFC3339Nano)
+			}
+			relabels[i] = run.Relabel{Object: it.Object, Key: it.to, Request: it.request}
 		}
 		m.Log.Info("moving objects", "done", m.moved, "total", m.total)
 		for i, result := range m.Relabel(ctx, m.label, relabels) {
@@ -188,7 +195,6 @@ func (m *mover) record(it *item, result run.Relabelled) {
 	case it.key == it.to:
 		it.progress = unconfirmed
 		it.wasReady = before.Ready
-		it.formerHost = before.ArtifactHost()
 		m.moved++
 	case !result.Conflict:
 		it.leave("admission put its key back")

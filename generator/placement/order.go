@@ -6,16 +6,19 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
-// order puts moves in phases, which all tenants share: consumers, dependencies first; then
-// repositories; then their followers at once, since those fail in between.
+// order puts moves in phases, which all tenants share: followers that are apart from their
+// repository, and fail until they join it; consumers, dependencies first; then repositories;
+// then their followers at once, since those fail in between.
 // Consumers that go to the parent come last, since it may be unable to fetch from a shard.
 func order(items []*item) [][]*item {
-	var toShards, repositories, followers, toParent []*item
+	var apart, toShards, repositories, followers, toParent []*item
 	for _, it := range items {
 		it.attempted = true
 		switch {
 		case it.kind.Role == flux.Repository:
 			repositories = append(repositories, it)
+		case it.kind.Role == flux.Follower && it.group.leader().key == it.to:
+			apart = append(apart, it)
 		case it.kind.Role == flux.Follower:
 			followers = append(followers, it)
 		case it.to == "":
@@ -24,7 +27,7 @@ func order(items []*item) [][]*item {
 			toShards = append(toShards, it)
 		}
 	}
-	return slices.Concat(waves(toShards), [][]*item{repositories, followers}, waves(toParent))
+	return slices.Concat([][]*item{apart}, waves(toShards), [][]*item{repositories, followers}, waves(toParent))
 }
 
 // waves puts each consumer in a later phase than those that it depends on.

@@ -23,7 +23,7 @@ type phase struct {
 func newPhase(items, later []*item) *phase {
 	p := &phase{items: items, later: later, tenants: map[string]bool{}, dependencies: map[flux.Ref]bool{}}
 	for _, it := range later {
-		p.tenants[it.tenant] = true
+		p.tenants[it.owner] = true
 		for _, ref := range it.DependsOn {
 			p.dependencies[ref] = true
 		}
@@ -32,7 +32,9 @@ func newPhase(items, later []*item) *phase {
 }
 
 // isNeeded reports whether a later move rests on an item's.
-func (p *phase) isNeeded(it *item) bool { return p.tenants[it.tenant] || p.dependencies[it.Ref] }
+func (p *phase) isNeeded(it *item) bool {
+	return p.tenants[it.owner] || p.dependencies[it.Ref] || len(it.group.items) > 1 && it.kind.Role == flux.Repository
+}
 
 // nextSecond returns when the queued consumers may move. Heartbeats are in whole
 // seconds, so within the second of its last one, a new controller's would not show.
@@ -50,7 +52,7 @@ func (p *phase) nextSecond(now time.Time) (until time.Time) {
 func (m *mover) awaited(p *phase) (awaited []*item) {
 	for _, it := range p.items {
 		// A source's artifact must not be left on a shard that is pruned next.
-		leavesShard := it.kind.IsSource() && it.from != "" && !m.staying(plan.ShardName(it.Controller, it.from))
+		leavesShard := it.Stored && it.from != "" && !m.staying(plan.ShardName(it.Controller, it.from))
 		switch {
 		case it.progress == unconfirmed && expectsSign(it) && (p.isNeeded(it) || leavesShard):
 			awaited = append(awaited, it)
@@ -65,7 +67,7 @@ func (m *mover) awaited(p *phase) (awaited []*item) {
 
 // expectsSign reports whether an object's new controller is sure to write its status.
 func expectsSign(it *item) bool {
-	return it.wasReady && !it.Suspended && (it.Beats || it.formerHost != "")
+	return it.wasReady && !it.Suspended && (it.Beats || it.request != "")
 }
 
 // lookAgain reads some items' objects afresh. If it cannot, they stay as they were last seen.
@@ -113,14 +115,14 @@ func (m *mover) see(it *item, o *flux.Object) {
 
 // takenOver reports whether a newer look at a moved object shows the work of its new controller.
 func takenOver(it *item, o *flux.Object) bool {
-	if it.kind.IsSource() {
-		return o.ArtifactHost() != it.formerHost && (o.Artifact != "" || o.Waiting != "") && !o.InFlight
+	if it.request != "" {
+		return o.Handled == it.request
 	}
 	return o.Heartbeat.After(it.Heartbeat) && o.Stake == flux.Nothing
 }
 
 // close ends a phase, and reports whether it left objects in flight for the sake of a split group.
-// A tenant whose consumers were not taken over keeps its sources where they are, but a follower
+// A tenant whose consumers were not taken over keeps its sources where they are, but a chart
 // always goes after its repository.
 func (p *phase) close(waited bool) (cutShort bool) {
 	stalled := map[string]*item{}
@@ -130,12 +132,16 @@ func (p *phase) close(waited bool) (cutShort bool) {
 			it.progress = left
 			cutShort = p.splits
 		case it.progress == unconfirmed && it.kind.Role == flux.Consumer && waited:
-			stalled[it.tenant] = it
+			stalled[it.owner] = it
 		}
 	}
 	for _, it := range those(p.later, isQueued) {
-		follows := it.kind.Role == flux.Follower && it.group.leader().key == it.to
-		if consumer := stalled[it.tenant]; consumer != nil && !follows {
+		leader := it.group.leader()
+		follows := it.kind.Role == flux.Follower && leader.key == it.to
+		if follows && leader.kind == flux.ImageRepository && leader.progress == unconfirmed && waited {
+			it.leave("it could read stale tags, since " + leader.String() + " has yet to be scanned")
+		}
+		if consumer := stalled[it.owner]; consumer != nil && !follows {
 			it.leave("its tenant's " + consumer.String() + " has yet to be taken over")
 		}
 	}

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -14,7 +13,7 @@ import (
 func (c *census) report(r *run.Run) {
 	refused := map[string][]*item{}
 	for _, it := range c.items {
-		move := run.Move{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name, Tenant: it.tenant, From: it.from, To: it.to, Reason: it.reason}
+		move := run.Move{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name, Tenant: it.owner, From: it.from, To: it.to, Reason: it.reason}
 		switch {
 		case it.key != it.from:
 			move.To = it.key
@@ -28,7 +27,7 @@ func (c *census) report(r *run.Run) {
 			r.Result.Left = append(r.Result.Left, move)
 		}
 		if it.err != nil {
-			refused[it.tenant] = append(refused[it.tenant], it)
+			refused[it.owner] = append(refused[it.owner], it)
 		}
 	}
 	reportRefusals(r.Result, refused)
@@ -86,7 +85,7 @@ func (c *census) loads(k *keys) []run.Load {
 	}
 	for _, it := range c.items {
 		if !it.foreign && !it.gone && it.key != "" {
-			tally.Add(k.servingKey(it), cmp.Or(it.tenant, it.Namespace))
+			tally.Add(k.servingKey(it), it.owner)
 		}
 	}
 	return tally.Loads()

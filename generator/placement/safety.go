@@ -71,6 +71,8 @@ func (s situation) lasting(it *item) string {
 		return putBack(it)
 	case it.kind.Role == flux.Follower && it != leader && leader.key != it.to:
 		return "it must share the key of " + leader.String()
+	case !s.protected && it.to != "" && needsAdmission(it.kind) && it.group.anchor == nil && !follows && it.undoes == nil:
+		return "admission is not in force, so a new object that needs it would be born on the parent"
 	case s.outOfTime && !follows && it.undoes == nil:
 		return "the run is out of time, and the next one moves it"
 	case s.to == nil && follows:

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -48,12 +50,13 @@ func assign(k *keys, c *census, load workload) table {
 			Evacuate:  dead[key],
 		})
 	}
+	limits := Limits{Threshold: ptr.Deref(k.spec.Rebalance.Threshold, 0), Budget: ptr.Deref(k.spec.Rebalance.Budget, 0)}
 	var tenants []Tenant
 	escaping := map[string]bool{}
 	for name, held := range t.tenants {
 		home := k.home(name, held, c.hints[name])
 		tenant := Tenant{Name: name, Key: home, Pin: cmp.Or(k.spec.Pins[name], held.fixedKey)}
-		tenant.Weight = held.objects*load.perObject + k.State.Work.Rates[name]
+		tenant.Weight = held.objects*load.perObject + load.rates[name]
 		if home != "" {
 			t.keys[name] = home
 			t.reasons[name] = Gathered
@@ -61,16 +64,16 @@ func assign(k *keys, c *census, load workload) table {
 		switch {
 		case home != "" && k.isSuspect(name):
 			tenant.Pin = cmp.Or(tenant.Pin, home)
-		case k.coolingDown(name, held) || load.busy[name]:
-			tenant.Settled = true
-		case load.waiting[name] && load.saturated[home] && tenant.Pin == "" && *k.spec.Rebalance.Budget > 0:
+		case load.waiting[name] && !load.busy[name] && load.saturated[home] && tenant.Pin == "" && limits.Budget > 0:
 			tenant.Key = ""
 			escaping[name] = true
+		case k.coolingDown(name, held) || load.busy[name]:
+			tenant.Settled = true
 		}
 		tenants = append(tenants, tenant)
 	}
 
-	for _, a := range Balance(tenants, shards, Limits{Threshold: *k.spec.Rebalance.Threshold, Budget: *k.spec.Rebalance.Budget}) {
+	for _, a := range Balance(tenants, shards, limits) {
 		if home := t.keys[a.Tenant]; dead[home] {
 			t.evacuated[a.Tenant] = home
 		}
@@ -91,6 +94,9 @@ func (c *census) holdings(k *keys) (tenants map[string]*holdings, fixed map[stri
 		name := it.group.leader().tenant
 		if name != "" && tenants[name] == nil {
 			tenants[name] = &holdings{byKey: map[string]int{}}
+		}
+		if it.group.returns() {
+			continue
 		}
 		if it.group.anchor == nil {
 			tenants[name].byKey[it.key]++

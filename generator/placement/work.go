@@ -3,6 +3,7 @@ package placement
 import (
 	"context"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -17,6 +18,8 @@ const (
 	// minute: a few idle reconciles. It keeps noise from moving anyone, and stands in
 	// where nothing was measured.
 	idleRate = 100
+	// quietRate is a quarter of one worker's time.
+	quietRate = 15_000
 	// memory is the time over which a tenant's rate is smoothed.
 	memory = 30 * time.Minute
 	// lateness is how far past its interval an object must be to count as waiting for a worker.
@@ -26,6 +29,8 @@ const (
 // workload is what the shards are doing right now.
 type workload struct {
 	perObject int
+	// rates is what each tenant weighs beside its objects.
+	rates map[string]int
 	// saturated holds the keys whose workers are all taken.
 	saturated map[string]bool
 	// busy holds the tenants that have work in flight, and waiting those with an object that is overdue.
@@ -34,7 +39,7 @@ type workload struct {
 
 // measure also brings the tenants' rates up to date.
 func measure(ctx context.Context, k *keys, c *census) workload {
-	if !k.spec.WeighsWork() {
+	if !k.spec.WeighsWork() || len(k.kinds) == 0 {
 		k.State.Work = state.Work{}
 		return workload{perObject: 1}
 	}
@@ -45,11 +50,30 @@ func measure(ctx context.Context, k *keys, c *census) workload {
 		}
 	}
 	seconds := k.WorkerTime(ctx, controllers)
-	if len(seconds) < len(controllers) {
-		k.Result.Note("the metrics of some shards cannot be reached from here, so their tenants keep the weight that they had, or count by their objects")
+	if len(seconds) < len(controllers) && k.InCluster.Pod != "" {
+		k.Result.Note("the Job cannot reach the metrics of some shards, so their tenants are weighed by their objects; check the NetworkPolicies, or write placement.weight: count")
 	}
 	k.State.Work = updateRates(k.State.Work, controllers, seconds, c.items, k.Now())
-	return workloadOf(controllers, c.items, k.Now())
+	load := workloadOf(controllers, c.items, k.Now())
+	if !isQuiet(k.State.Work.Rates, c.items) {
+		load.rates = k.State.Work.Rates
+	}
+	return load
+}
+
+// isQuiet reports whether no key has enough work for that to be worth a move.
+func isQuiet(rates map[string]int, items []*item) bool {
+	byKey := map[string]int{}
+	counted := map[string]bool{}
+	for _, it := range items {
+		if it.key != "" && !counted[it.tenant] {
+			counted[it.tenant] = true
+			if byKey[it.key] += rates[it.tenant]; byKey[it.key] >= quietRate {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func updateRates(last state.Work, controllers []*health.Controller, seconds map[string]map[flux.Ref]float64, items []*item, now time.Time) state.Work {
@@ -106,18 +130,22 @@ func smooth(rate int, measured float64, span time.Duration) int {
 func workloadOf(controllers []*health.Controller, items []*item, now time.Time) workload {
 	load := workload{perObject: idleRate, saturated: map[string]bool{}, busy: map[string]bool{}, waiting: map[string]bool{}}
 	active := those(items, func(it *item) bool { return it.InFlight || it.Deleting })
+	queued := those(items, func(it *item) bool { return overdue(it.Object, now) })
 	for _, c := range controllers {
-		taken := map[string]int{}
-		for _, it := range those(active, func(it *item) bool { return c.Holds(it.Object, now) }) {
-			load.busy[it.tenant] = true
-			taken[it.Kind]++
-			if taken[it.Kind] >= c.Workers() {
+		for _, kind := range flux.Get(c.Name).Kinds {
+			held := those(active, func(it *item) bool { return it.kind == kind && c.Holds(it.Object, now) })
+			for _, it := range held {
+				load.busy[it.tenant] = true
+			}
+			// A worker that is between two objects shows on neither.
+			waiting := those(queued, func(it *item) bool { return it.kind == kind && c.Serves(it.Object) })
+			if workers := c.Workers(); len(held) >= workers || 2*len(held) >= workers && len(waiting) >= workers {
 				load.saturated[c.Deployment.Labels[owner.KeyLabel]] = true
 			}
 		}
 	}
-	for _, it := range items {
-		if it.group.anchor == nil && overdue(it.Object, now) {
+	for _, it := range queued {
+		if it.group.anchor == nil {
 			load.waiting[it.group.leader().tenant] = true
 		}
 	}
@@ -130,5 +158,7 @@ func overdue(o *flux.Object, now time.Time) bool {
 		return false
 	}
 	late := o.Beats && o.Waiting == "" && o.Interval > 0 && now.Sub(o.Heartbeat) > o.Interval+lateness
-	return !o.Observed || late
+	// A new release passes through the queue several times before it is installed.
+	underWay := !o.Ready && now.Sub(o.Changed) < memory && !strings.HasPrefix(o.Waiting, "Stalled")
+	return !o.Observed || late || underWay
 }

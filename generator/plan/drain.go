@@ -56,7 +56,8 @@ func (p *Plan) Unwanted(fleet *health.Fleet, st *state.State) (specs []*appsv1.D
 	return specs
 }
 
-// Work returns the objects that a shard watches, by its last good spec or its live one.
+// Work returns the objects that need a shard: those that it watches, by its last
+// good spec or its live one, and those whose artifact is still to be fetched from it.
 func Work(ctx context.Context, r *run.Run, last *appsv1.Deployment) ([]*flux.Object, error) {
 	uncountable := func(err error) error {
 		return fmt.Errorf("%s is kept, since its objects cannot be counted: %w", manifest.Subject(last), err)
@@ -65,21 +66,26 @@ func Work(ctx context.Context, r *run.Run, last *appsv1.Deployment) ([]*flux.Obj
 	if controller.Name == "" {
 		return nil, uncountable(fmt.Errorf("its label %s names no controller that this shardgen knows", owner.ControllerLabel))
 	}
-	watch := companion.Watch(last)
-	work, err := r.Watched(ctx, controller.Name, watch)
+	former := companion.Watch(last)
+	current := former
+	if live := r.Fleet.Deployment(last.Name); r.Fleet.Owns(live) {
+		current = companion.Watch(live.Deployment)
+	}
+	query := run.Query{Kinds: controller.Kinds}
+	if slices.Contains(query.Kinds, flux.ArtifactGenerator) {
+		query.Kinds = []flux.Kind{flux.ArtifactGenerator, flux.ExternalArtifact}
+	}
+	if former.Equal(current) && !controller.Serves {
+		query.Selector = former.Selector.String()
+	}
+	objects, err := r.Objects(ctx, query)
 	if err != nil {
 		return nil, uncountable(err)
 	}
-	live := r.Fleet.Deployment(last.Name)
-	if !r.Fleet.Owns(live) || watch.Equal(companion.Watch(live.Deployment)) {
-		return work, nil
-	}
-	more, err := r.Watched(ctx, controller.Name, companion.Watch(live.Deployment))
-	if err != nil {
-		return nil, uncountable(err)
-	}
-	counted := func(o *flux.Object) bool { return watch.Matches(o.Namespace, o.Labels) }
-	return append(work, slices.DeleteFunc(more, counted)...), nil
+	return slices.DeleteFunc(objects, func(o *flux.Object) bool {
+		watched := o.Controller != "" && (former.Matches(o.Namespace, o.Labels) || current.Matches(o.Namespace, o.Labels))
+		return !watched && o.ArtifactHost() != last.Name
+	}), nil
 }
 
 // shardsIn names the Deployments in the inventory, in order.

@@ -72,15 +72,16 @@ func (p planner) load(ctx context.Context, in Inputs) (int, error) {
 		return len(releases), err
 	}
 
-	kinds := slices.DeleteFunc(in.Kinds(), func(k flux.Kind) bool { return k.Role != flux.Consumer })
+	kinds := slices.DeleteFunc(PlacedKinds(in.Policy), func(k flux.Kind) bool { return k.Role != flux.Consumer })
 	if len(kinds) == 0 {
-		kinds = in.Kinds()
+		kinds = PlacedKinds(in.Policy)
 	}
 	objects, err := p.run.Objects(ctx, run.Query{Kinds: kinds})
 	if err != nil {
 		return 0, err
 	}
-	tenancy, err := ReadTenancy(ctx, p.run, spec.Placement)
+	namespaces, err := NamespaceLabels(ctx, p.run, spec.Placement)
+	tenancy := NewTenancy(spec.Placement, p.fleet.Namespace, namespaces)
 	objects = slices.DeleteFunc(objects, func(o *flux.Object) bool {
 		if key, keyed := o.Labels[in.KeyLabel()]; keyed {
 			return !slices.Contains(keys, key)

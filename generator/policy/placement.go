@@ -19,10 +19,12 @@ const (
 
 // Placement spreads Flux objects over the shards, a tenant at a time.
 type Placement struct {
-	// Namespaces are globs that choose the namespaces to place.
+	// Namespaces are globs that choose the tenants to place, by their namespace. Default with objects: all: every one but kube-system.
 	Namespaces []string `json:"namespaces,omitempty"`
 	// NamespaceSelector is a label selector that chooses them, written as for kubectl. With globs too, both must match.
 	NamespaceSelector string `json:"namespaceSelector,omitempty"`
+	// Shared names the namespaces that hold many tenants' objects, each of which belongs to its targetNamespace. Flux's own always does.
+	Shared []string `json:"shared,omitempty"`
 	// TenantLabel is a namespace label that names its tenant. A namespace without it is its own tenant.
 	TenantLabel string `json:"tenantLabel,omitempty"`
 	// Objects is keyed, for HelmReleases that already carry a shard's key or the intake key, or all. Default: keyed.
@@ -33,7 +35,7 @@ type Placement struct {
 	Intake string `json:"intake,omitempty"`
 	// IntakeShard gives the intake key a helm-controller shard of its own.
 	IntakeShard bool `json:"intakeShard,omitempty"`
-	// Weight is what shards are balanced by: count, of objects, or work, as measured worker time. Default: count.
+	// Weight is what shards are balanced by: count, of objects, or work, as measured worker time. Default: work.
 	Weight string `json:"weight,omitempty" jsonschema:"enum=count,enum=work"`
 	// Pins put a tenant on a shard: tenant to key.
 	Pins map[string]string `json:"pins,omitempty"`
@@ -59,7 +61,10 @@ type Rebalance struct {
 func (p *Placement) PlacesAll() bool { return p != nil && p.Objects == allObjects }
 
 // WeighsWork reports whether tenants weigh their measured worker time.
-func (p *Placement) WeighsWork() bool { return p != nil && p.Weight == byWork }
+func (p *Placement) WeighsWork() bool { return p != nil && p.Weight != byCount }
+
+// ChoosesAll reports whether nothing narrows the choice of namespaces.
+func (p *Placement) ChoosesAll() bool { return len(p.Namespaces) == 0 && p.NamespaceSelector == "" }
 
 // Admits reports whether objects are given their key as they are written.
 func (p *Placement) Admits() bool {
@@ -84,7 +89,12 @@ func (v validator) placement(p *Placement, keys []string, sized bool) {
 		v.name(field+".intake", p.Intake, maxKeyLength)
 	}
 	unread := v.lines.Refused(field+".namespaces") || v.lines.Refused(field+".namespaceSelector")
-	v.require(unread || len(p.Namespaces) > 0 || p.NamespaceSelector != "", field, "chooses no namespace", `add namespaces, such as ["tenant-*"], or a namespaceSelector`)
+	// An empty list must not come to mean every namespace.
+	chooses := !p.ChoosesAll() || p.PlacesAll() && !v.lines.Has(field+".namespaces") && !v.lines.Has(field+".namespaceSelector")
+	v.require(unread || chooses, field, "chooses no namespace", `add namespaces, such as ["tenant-*"], or a namespaceSelector; or write objects: all, and neither`)
+	for i, namespace := range p.Shared {
+		v.conforms(fmt.Sprintf("%s.shared[%d]", field, i), namespace, "the name of a namespace", validation.IsDNS1123Label(namespace))
+	}
 	v.globs(field+".namespaces", p.Namespaces)
 	terms, err := labels.ParseToRequirements(p.NamespaceSelector)
 	v.require(err == nil, field+".namespaceSelector", fmt.Sprintf("%q is not a label selector", p.NamespaceSelector), `write it as for kubectl, such as "tier=tenant,!frozen"`)

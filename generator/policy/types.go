@@ -51,6 +51,8 @@ type Spec struct {
 	Placement *Placement `json:"placement,omitempty"`
 	// Heal restarts a shard that has stopped working. Default: true.
 	Heal *bool `json:"heal,omitempty"`
+	// MaxMemory is the most that the memory limit of a shard is raised to, once it has been killed for memory. Default: it is not raised.
+	MaxMemory *resource.Quantity `json:"maxMemory,omitempty"`
 }
 
 // Shards holds either a count or names.

@@ -48,6 +48,9 @@ func (p *Policy) validate(problems *problem.List) {
 	v.settings("spec", p.Spec.Settings)
 	v.overrides("spec.shards.overrides", p.Spec.Shards.Overrides, keys, sized)
 	v.controllers(keys, sized)
+	if most := p.Spec.MaxMemory; most != nil {
+		v.megabytes("spec.maxMemory", *most)
+	}
 	if p.Spec.Placement != nil {
 		v.placement(p.Spec.Placement, keys, sized)
 	}

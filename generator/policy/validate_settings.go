@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -88,9 +89,14 @@ func (v validator) resources(at string, list corev1.ResourceList) {
 		v.require(slices.Contains(standard, text) || strings.Contains(text, "/") || strings.HasPrefix(text, corev1.ResourceHugePagesPrefix),
 			field, "is not a resource", suggest.Remedy(text, standard))
 		v.require(amount.Sign() >= 0, field, "is negative", "write a quantity such as 512Mi or 100m")
-		v.require(name != corev1.ResourceMemory || amount.Sign() <= 0 || amount.CmpInt64(1<<20) >= 0,
-			field, fmt.Sprintf("%s is less than a megabyte", amount.String()), "write the unit as Mi or Gi; a bare number is bytes, and m is thousandths")
+		if name == corev1.ResourceMemory && amount.Sign() > 0 {
+			v.megabytes(field, amount)
+		}
 	}
+}
+
+func (v validator) megabytes(field string, amount resource.Quantity) {
+	v.require(amount.CmpInt64(1<<20) >= 0, field, amount.String()+" is less than a megabyte", "write the unit as Mi or Gi; a bare number is bytes, and m is thousandths")
 }
 
 func (v validator) scheduling(at string, s Scheduling) {

@@ -36,9 +36,10 @@ func Apply(ctx context.Context, r *run.Run, in plan.Inputs) error {
 	if err := watchParents(ctx, r, p); err != nil {
 		return err
 	}
-	if err := place(ctx, r, in, p, outcome); err != nil {
+	if err := placement.Run(ctx, r, in, p, outcome.Fit); err != nil {
 		return err
 	}
+	r.State.Placement.Notes = r.Result.Notes
 	// A revision that has not proved itself may not take anything away.
 	if hold := r.State.Hold; hold != nil && !outcome.Halted {
 		return fmt.Errorf("revision %s is held, because %s failed on it: %s\n"+
@@ -149,25 +150,6 @@ func watchParents(ctx context.Context, r *run.Run, p *plan.Plan) error {
 		}
 	}
 	return err
-}
-
-func place(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, outcome rollout.Outcome) error {
-	spec := in.Policy.Spec.Placement
-	if spec == nil {
-		placement.Forget(r.State)
-	} else {
-		if err := r.Look(ctx); err != nil {
-			return err
-		}
-		if err := placement.Run(ctx, r, in, p, outcome.Fit); err != nil {
-			return err
-		}
-	}
-	r.State.Placement.Notes = r.Result.Notes
-	if spec.Admits() {
-		return nil
-	}
-	return placement.EndAdmission(ctx, r)
 }
 
 // inheritIntake hands an intake key on once the run has pruned the shard whose

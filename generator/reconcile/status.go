@@ -39,6 +39,10 @@ type Status struct {
 	Loads []run.Load `json:"loads,omitempty"`
 	// Astray are the tenants that the last apply could not bring whole to their key.
 	Astray []state.Astray `json:"astray,omitempty"`
+	// Staying says how many objects the last apply left on the parent, and why.
+	Staying []state.Staying `json:"staying,omitempty"`
+	// Locations are those of the objects that the check was asked about.
+	Locations []Location `json:"locations,omitempty"`
 }
 
 // Pending is a shard that has yet to get its change.
@@ -54,6 +58,8 @@ type Check struct {
 	Namespace string
 	// Policy may be "" if the namespace has only one.
 	Policy string
+	// Subject chooses the objects to locate, if any.
+	Subject Subject
 	// PingTimeout is how long each canary may take to answer. With 0, none is asked.
 	PingTimeout time.Duration
 	// Pings are those of a run that went before. One that has just ended is not sent again.
@@ -66,6 +72,10 @@ type checker struct {
 	client   *cluster.Client
 	status   *Status
 	keyLabel string
+	tenancy  plan.Tenancy
+	// subject chooses the objects to locate, and located holds them.
+	subject Subject
+	located []*flux.Object
 	// runActive is true while another run holds the Lease.
 	runActive bool
 }
@@ -91,8 +101,8 @@ func (c *Cluster) Status(ctx context.Context, check Check) (*Status, error) {
 		r.Result.Warn("%v", unopened)
 	}
 
-	k := &checker{Run: r, client: c.client, keyLabel: policy.DefaultKeyLabel}
-	k.status = &Status{Policy: name, Namespace: check.Namespace, Held: r.State.Hold, Astray: r.State.Placement.Astray}
+	k := &checker{Run: r, client: c.client, subject: check.Subject, keyLabel: policy.DefaultKeyLabel}
+	k.status = &Status{Policy: name, Namespace: check.Namespace, Held: r.State.Hold, Astray: r.State.Placement.Astray, Staying: r.State.Placement.Staying}
 	if err := k.ping(ctx, check.Pings); err != nil {
 		return nil, err
 	}
@@ -161,14 +171,24 @@ func (k *checker) readLastRuns(ctx context.Context) error {
 
 // assess takes in the objects one at a time, so that its memory does not grow with a healthy fleet.
 func (k *checker) assess(ctx context.Context) error {
+	spec := cmp.Or(k.State.Placement.Spec, &policy.Placement{TenantLabel: k.State.Placement.TenantLabel})
+	namespaces, err := plan.NamespaceLabels(ctx, k.Run, spec)
+	if err != nil {
+		k.Result.Warn("each namespace is shown as a tenant of its own: %v", err)
+	}
+	k.tenancy = plan.NewTenancy(spec, k.Fleet.Namespace, namespaces)
+
 	controllers := k.controllers(ctx)
-	shards := k.newShardTally(ctx, controllers)
+	shards := k.newShardTally(controllers)
 	assessment := health.NewAssessment(controllers, k.keyLabel, k.Now())
 	for _, controller := range flux.Controllers {
 		for _, kind := range controller.Kinds {
 			err := k.client.EachObject(ctx, kind, "", "", func(o *flux.Object) {
 				if o.Unreadable != "" {
 					k.Result.Warn("%s cannot be read whole: %s", o, o.Unreadable)
+				}
+				if k.subject.covers(o, k.tenancy) {
+					k.located = append(k.located, o)
 				}
 				shards.add(o)
 				assessment.Add(o)
@@ -182,6 +202,9 @@ func (k *checker) assess(ctx context.Context) error {
 	k.status.Report = *assessment.Report()
 	k.status.Loads = shards.loads.Loads()
 	k.notePending(shards)
+	for _, o := range k.located {
+		k.status.Locations = append(k.status.Locations, k.locate(o, controllers))
+	}
 	return nil
 }
 
@@ -205,30 +228,25 @@ type shardTally struct {
 	now   time.Time
 	loads run.Tally
 	// actions holds the Helm actions on each shard.
-	actions  map[string][]string
-	tenantOf func(*flux.Object) string
+	actions map[string][]string
+	tenancy plan.Tenancy
 }
 
-func (k *checker) newShardTally(ctx context.Context, controllers []health.Checked) *shardTally {
-	t := &shardTally{now: k.Now(), loads: run.Tally{}, actions: map[string][]string{}}
+func (k *checker) newShardTally(controllers []health.Checked) *shardTally {
+	t := &shardTally{now: k.Now(), tenancy: k.tenancy, loads: run.Tally{}, actions: map[string][]string{}}
 	for _, c := range controllers {
 		if c.Key != "" {
 			t.all = append(t.all, c)
 			t.loads.Expect(c.Key)
 		}
 	}
-	tenancy, err := plan.ReadTenancy(ctx, k.Run, &policy.Placement{TenantLabel: k.State.Placement.TenantLabel})
-	if err != nil {
-		k.Result.Warn("each namespace is shown as a tenant of its own: %v", err)
-	}
-	t.tenantOf = tenancy.TenantOf
 	return t
 }
 
 func (t *shardTally) add(o *flux.Object) {
 	if i := slices.IndexFunc(t.all, func(c health.Checked) bool { return c.Serves(o) }); i >= 0 {
 		c := t.all[i]
-		t.loads.Add(c.Key, t.tenantOf(o))
+		t.loads.Add(c.Key, t.tenancy.Owner(o))
 		t.actions[c.Deployment.Name] = append(t.actions[c.Deployment.Name], c.HelmActions([]*flux.Object{o}, t.now)...)
 	}
 }

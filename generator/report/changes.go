@@ -40,6 +40,7 @@ func (p *page) preview(result *run.Result) {
 		p.line("left %s", left)
 	}
 	p.loads(result.Loads)
+	p.staying(result.Staying)
 	if result.Changed() {
 		p.line("Nothing was written.")
 	}

@@ -76,6 +76,9 @@ func tenantItems(result *run.Result) (items []string) {
 	for _, left := range describeLeft(result.Left) {
 		items = append(items, "  - "+prose(left))
 	}
+	for _, s := range result.Staying {
+		items = append(items, "- **On the parent:** "+prose(describeStaying(s)))
+	}
 	return items
 }
 

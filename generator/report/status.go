@@ -19,7 +19,11 @@ func Status(w io.Writer, format Format, colour bool, status *reconcile.Status) e
 		return writeJSON(w, status)
 	}
 	var out page
-	out.status(status, palette(colour))
+	if len(status.Locations) > 0 {
+		out.locations(status.Locations, palette(colour))
+	} else {
+		out.status(status, palette(colour))
+	}
 	return out.flush(w)
 }
 
@@ -29,6 +33,7 @@ const manyProblems = 20
 func (p *page) status(s *reconcile.Status, paint palette) {
 	p.controllers(s, paint)
 	p.loads(s.Loads)
+	p.staying(s.Staying)
 	p.overview(s)
 	p.problems(s.Problems, paint)
 }
@@ -66,6 +71,11 @@ func (p *page) overview(s *reconcile.Status) {
 		}
 	}
 	p.line("\nObjects: %s", cmp.Or(strings.Join(totals, ", "), "none"))
+	var blocked []string
+	for _, o := range s.Blocked {
+		blocked = append(blocked, describeFinding(o))
+	}
+	p.list("Blocked: ", blocked)
 	if b := s.Balance; b != nil {
 		p.line("Balance: %d to %d releases a shard, a spread of %d%% of the mean", b.Min, b.Max, b.SpreadPercent)
 	}
@@ -98,7 +108,7 @@ func (p *page) problems(problems []health.Problem, paint palette) {
 		p.line("\n%s: %s\n  Cause: %s", paint.verdict(problem.Verdict), problem.Subject, problem.Cause)
 		var objects []string
 		for _, o := range problem.Objects {
-			objects = append(objects, strings.TrimSuffix(fmt.Sprintf("%s/%s/%s: %s", o.Kind, o.Namespace, o.Name, o.Reason), ": "))
+			objects = append(objects, describeFinding(o))
 		}
 		if len(objects) > 0 {
 			p.line("  Affects %s:", count(len(objects), "object"))
@@ -108,6 +118,30 @@ func (p *page) problems(problems []health.Problem, paint palette) {
 	}
 	if more := len(problems) - manyProblems; more > 0 {
 		p.line("\n... and %s; -o json lists them all", count(more, "more problem"))
+	}
+}
+
+func describeFinding(o health.Finding) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s/%s/%s: %s", o.Kind, o.Namespace, o.Name, o.Reason), ": ")
+}
+
+func (p *page) locations(locations []reconcile.Location, paint palette) {
+	for i, l := range locations {
+		if i > 0 {
+			p.line("")
+		}
+		p.line("%s/%s/%s", l.Kind, l.Namespace, l.Name)
+		p.line("  Tenant:    %s", l.Tenant)
+		p.line("  Served by: %s, on %s", cmp.Or(l.Deployment, "no controller"), health.Place(l.Key))
+		p.line("  Why:       %s", l.Why)
+		if l.Reason == "" {
+			p.line("  State:     %s", paint.verdict(l.Verdict))
+		} else {
+			p.line("  State:     %s: %s", paint.verdict(l.Verdict), l.Reason)
+		}
+		if l.Logs != "" {
+			p.line("  Logs:      %s", l.Logs)
+		}
 	}
 }
 

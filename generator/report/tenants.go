@@ -114,3 +114,14 @@ func loadsAsMarkdown(loads []run.Load) []string {
 	}
 	return rows
 }
+
+func (p *page) staying(staying []state.Staying) {
+	if len(staying) > 0 {
+		p.line("\nOn the parent:")
+	}
+	for _, s := range staying {
+		p.line("  %s", describeStaying(s))
+	}
+}
+
+func describeStaying(s state.Staying) string { return count(s.Objects, "object") + ": " + s.Reason }

@@ -62,6 +62,8 @@ type Writer interface {
 	Kill(ctx context.Context, pod *corev1.Pod) error
 	// Relabel gives objects another key, each only if it is still as it was seen.
 	Relabel(ctx context.Context, label string, relabels []Relabel) []Relabelled
+	// Request asks the controllers of objects to reconcile them now.
+	Request(ctx context.Context, objects []*flux.Object, request string) []error
 	// Delete removes the very object that was seen, and waits until it has gone.
 	Delete(ctx context.Context, resource *health.Resource, until time.Time) error
 	// DeleteLease removes a Lease if it is there and, given a pod's name, only if that pod holds it.
@@ -148,6 +150,8 @@ type Applied struct {
 type Relabel struct {
 	Object *flux.Object
 	Key    string
+	// Request, if set, also asks its new controller to reconcile it, whatever that remembers of it.
+	Request string
 }
 
 // Relabelled is what came of a move.

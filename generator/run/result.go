@@ -28,6 +28,8 @@ type Result struct {
 	Left []Move `json:"left,omitempty"`
 	// Loads is what each key carries after the moves, if the policy has placement.
 	Loads []Load `json:"loads,omitempty"`
+	// Staying says how many objects stay on the parent, and why.
+	Staying []state.Staying `json:"staying,omitempty"`
 	// Held is set while a failed revision is not being rolled out.
 	Held *state.Hold `json:"held,omitempty"`
 	// Repairs counts, per shard, the times that drift has ever been undone.

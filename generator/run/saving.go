@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
@@ -51,6 +52,10 @@ func (s *saving) Kill(ctx context.Context, pod *corev1.Pod) error { return s.sav
 
 func (s *saving) Relabel(ctx context.Context, label string, relabels []Relabel) []Relabelled {
 	return s.save(ctx).Relabel(ctx, label, relabels)
+}
+
+func (s *saving) Request(ctx context.Context, objects []*flux.Object, request string) []error {
+	return s.save(ctx).Request(ctx, objects, request)
 }
 
 func (s *saving) Delete(ctx context.Context, resource *health.Resource, until time.Time) error {

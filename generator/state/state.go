@@ -10,6 +10,8 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/object"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 // State is one policy's memory. Its specs and slices are replaced, never edited.
@@ -137,7 +139,15 @@ type Move struct {
 
 // Placement is what placement keeps beside the table, much of it for commands that read no policy.
 type Placement struct {
+	// Spec is the policy's, Kinds are those that it placed, and Delivering names the objects that bring Flux or shardgen.
+	Spec       *policy.Placement `json:"spec,omitempty"`
+	Kinds      []string          `json:"kinds,omitempty"`
+	Delivering []string          `json:"delivering,omitempty"`
+	// TenantLabel is the spec's.
 	TenantLabel string `json:"tenantLabel,omitempty"`
+	// Reclaims is true while an object may have a key from objects: all, which it loses once it leaves the policy.
+	Reclaims bool      `json:"reclaims,omitempty"`
+	Staying  []Staying `json:"staying,omitempty"`
 	// Admitted names the shards on which the admission policy may put an object.
 	Admitted []string `json:"admitted,omitempty"`
 	// Refused holds the objects, as Kind/namespace/name, whose refusal undid the move of their repository.
@@ -164,6 +174,12 @@ type Reading struct {
 	At      time.Time `json:"at"`
 	// Millis is by tenant.
 	Millis map[string]int `json:"millis,omitempty"`
+}
+
+// Staying counts the objects that stay on the parent for one reason.
+type Staying struct {
+	Reason  string `json:"reason"`
+	Objects int    `json:"objects"`
 }
 
 // Astray is a tenant with objects that are not on its key.

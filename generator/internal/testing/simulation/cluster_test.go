@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -223,7 +224,7 @@ func (c *cluster) apply(m manifest.Manifest) {
 		return
 	case *admissionv1.MutatingAdmissionPolicy:
 		c.births.policy = wanted
-		c.trace("  admit %s %s %s", c.births.variable("ours"), c.births.variable("known"), c.births.variable("born"))
+		c.trace("  admit %s %s %s", c.births.variable("ours"), c.births.variable("known"), c.births.variable("home"))
 	case *admissionv1.MutatingAdmissionPolicyBinding:
 		c.births.bound = true
 	}
@@ -306,10 +307,21 @@ func (c *cluster) relabel(ctx context.Context, relabel run.Relabel) (result run.
 		c.trace("  move %s from %q to %q", o, o.key(), relabel.Key)
 		c.referee.moving(o, relabel.Key)
 		o.setKey(relabel.Key)
+		o.ask(cmp.Or(relabel.Request, o.request))
 		c.referee.after()
 	}
 	result.Stored = c.referee.sabotage.object(o.look())
 	return result
+}
+
+func (c *cluster) Request(ctx context.Context, objects []*flux.Object, request string) []error {
+	errs := make([]error, len(objects))
+	for i, seen := range objects {
+		if errs[i] = c.mayWrite(ctx, seen.Namespace); errs[i] == nil && c.object(seen.Ref) != nil {
+			c.object(seen.Ref).ask(request)
+		}
+	}
+	return errs
 }
 
 func (c *cluster) Delete(ctx context.Context, resource *health.Resource, _ time.Time) error {

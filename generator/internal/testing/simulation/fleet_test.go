@@ -32,6 +32,8 @@ type revision struct {
 	shards string
 	// all shards source-controller too, and places every object.
 	all, placed, admission, intake, intakeShard, evacuate bool
+	// narrow leaves the last tenant out, and byCount does not weigh work.
+	narrow, byCount bool
 	// setting differs between revisions that restart the shards, and flaw is what then befalls them.
 	setting int
 	flaw    fault
@@ -44,14 +46,29 @@ func (r revision) controllers() []string {
 	return []string{flux.HelmController}
 }
 
+// places reports whether an object is to be on its tenant's shard.
+func (r revision) places(o *object) bool {
+	switch {
+	case !r.placed, o.tenant() == namespace, r.narrow && o.tenant() == tenants[len(tenants)-1]:
+		return false
+	case o.Kind == flux.HelmRelease.Kind:
+		return r.all || o.key() != ""
+	}
+	return r.all && r.admission
+}
+
 func (r revision) text() string {
 	spec := []string{"controllers: [{name: " + strings.Join(r.controllers(), "}, {name: ") + "}]", "shards: {names: [" + r.shards + "]}"}
 	if r.shards == "auto" {
 		spec[1] = "shards: {count: auto, auto: {releasesPerShard: 2, max: 3}}"
 	}
 	placement := []string{`namespaces: ["team-*"]`, fmt.Sprint("admission: ", r.admission)}
+	if r.narrow {
+		placement[0] = "namespaces: [" + strings.Join(tenants[:len(tenants)-1], ", ") + "]"
+	}
 	for setting, on := range map[string]bool{
 		"objects: all": r.all, "intake: " + intakeKey: r.intake, "intakeShard: true": r.intake && r.intakeShard, "evacuateAfter: 10m": r.evacuate,
+		"weight: count": r.byCount,
 	} {
 		if on {
 			placement = append(placement, setting)

@@ -89,8 +89,13 @@ func live(seed uint64, lie sabotage, trace func(string, ...any)) map[rule]string
 	}
 	h.revision = revision{
 		shards: pick(w, "shard0,shard1", "shard0,shard1,shard2", "auto"),
-		all:    w.chance(3), placed: true, admission: w.chance(3), intake: !w.chance(3), evacuate: w.chance(2),
+		all:    w.chance(3), placed: true, admission: w.chance(3), evacuate: w.chance(2), byCount: w.chance(3),
 	}
+	if h.revision.all {
+		h.revision.admission = w.chance(2)
+	}
+	h.revision.intake = !w.chance(3) != h.revision.all
+	w.shared = w.chance(2)
 	w.pass(time.Minute)
 	for range 1 + w.rng.IntN(4) {
 		h.addRelease()
@@ -120,18 +125,18 @@ func (w *world) chance(oneIn int) bool { return w.rng.IntN(oneIn) == 0 }
 func pick[T any](w *world, choices ...T) T { return choices[w.rng.IntN(len(choices))] }
 
 // addRelease has a tenant write one, on the intake key if a shard watches or is meant to watch that.
-func (h *history) addRelease() {
+func (h *history) addRelease() (release, chart *object) {
 	key := ""
 	if h.revision.intake && h.revision.placed {
 		key = intakeKey
 	}
-	h.world.addRelease(pick(h.world, tenants...), key)
+	return h.world.addRelease(pick(h.world, tenants...), key)
 }
 
 // happening is something that people do between two runs.
 func (h *history) happening() {
 	r := &h.revision
-	switch h.rng.IntN(15) {
+	switch h.rng.IntN(16) {
 	case 0, 1, 2:
 		r.setting, r.flaw = h.rng.IntN(3), pick(h.world, none, none, none, crashing, unschedulable, silent, breaking)
 	case 3, 4:
@@ -139,11 +144,17 @@ func (h *history) happening() {
 	case 5:
 		setting := pick(h.world, &r.admission, &r.intake, &r.intakeShard, &r.evacuate)
 		*setting = !*setting
+		r.intake = r.intake && r.placed && !r.narrow
+	case 15: // a platform's intake key needs its placement
+		setting := pick(h.world, &r.narrow, &r.placed, &r.byCount)
+		*setting = !*setting
+		r.placed = r.placed || !r.all || h.hasIntake()
+		r.narrow = r.narrow && r.all && !h.hasIntake()
 	case 6:
 		h.addRelease()
 	case 7:
 		tenant := pick(h.world, tenants...)
-		h.objects = slices.DeleteFunc(h.objects, func(o *object) bool { return o.Namespace == tenant })
+		h.objects = slices.DeleteFunc(h.objects, func(o *object) bool { return o.tenant() == tenant })
 	case 8:
 		h.blind = !h.blind
 	case 9, 12:
@@ -159,7 +170,7 @@ func (h *history) happening() {
 	case 14:
 		if len(h.objects) > 0 {
 			o := pick(h.world, h.objects...)
-			o.faulty = o.Kind == flux.HelmRelease.Kind
+			o.faulty = o.Kind != flux.HelmChart.Kind
 		}
 	case 11:
 		if d := h.anyShard(); d != nil && h.chance(2) {
@@ -167,6 +178,10 @@ func (h *history) happening() {
 		}
 	}
 	h.trace("now %+v, refused %q, blind %t", *r, h.refused, h.blind)
+}
+
+func (h *history) hasIntake() bool {
+	return h.revision.intake || slices.ContainsFunc(h.objects, func(o *object) bool { return o.key() == intakeKey })
 }
 
 func (w *world) anyShard() *deployment {

@@ -24,6 +24,16 @@ type object struct {
 	finish time.Time
 	// faulty: it fails on any controller, for a reason of its tenant's.
 	faulty bool
+	// request is the last reconcile that was asked of it.
+	request string
+}
+
+// tenant returns the namespace where its work lands.
+func (o *object) tenant() string { return cmp.Or(o.TargetNamespace, o.Namespace) }
+
+func (o *object) ask(request string) {
+	o.request = request
+	o.version++
 }
 
 func (o *object) key() string { return o.Labels[keyLabel] }
@@ -49,24 +59,37 @@ func (w *world) object(ref flux.Ref) *object {
 }
 
 // create adds an object, through admission.
-func (w *world) create(kind flux.Kind, tenant, name, key string, needs ...flux.Ref) *object {
-	o := &object{Object: flux.Object{
-		Ref: flux.Ref{Kind: kind.Kind, Namespace: tenant, Name: name}, Needs: needs, Controller: kind.Controller(), Beats: kind.Heartbeat, Changed: w.now,
-	}}
+func (w *world) create(kind flux.Kind, key string, spec flux.Object) *object {
+	o := &object{Object: spec}
+	o.Kind = kind.Kind
+	o.Controller = kind.Controller()
+	o.Beats = kind.Heartbeat
+	o.Changed = w.now
 	o.setKey(w.births.key(o, key))
 	w.objects = append(w.objects, o)
 	return o
 }
 
-// addRelease gives a tenant a release, with its chart and, at first, a repository.
-func (w *world) addRelease(tenant, key string) {
+func (w *world) addRelease(tenant, key string) (release, chart *object) {
 	w.serial++
-	name, repository := fmt.Sprint("r", w.serial), flux.Ref{Kind: flux.HelmRepository.Kind, Namespace: tenant, Name: "charts"}
-	if w.object(repository) == nil {
-		w.create(flux.HelmRepository, tenant, repository.Name, "")
+	ref := flux.Ref{Namespace: tenant, Name: fmt.Sprint("r", w.serial)}
+	spec := flux.Object{Ref: ref}
+	if w.shared && w.chance(2) {
+		ref.Namespace = namespace
+		spec = flux.Object{Ref: ref, TargetNamespace: tenant}
 	}
-	chart := w.create(flux.HelmChart, tenant, name, "", repository)
-	w.create(flux.HelmRelease, tenant, name, key).Reads = []flux.Ref{repository, chart.Ref}
+	repository := flux.Ref{Kind: flux.HelmRepository.Kind, Namespace: ref.Namespace, Name: "charts"}
+	if w.object(repository) == nil {
+		w.create(flux.HelmRepository, "", flux.Object{Ref: repository})
+	}
+	chart = w.create(flux.HelmChart, "", flux.Object{Ref: ref, Needs: []flux.Ref{repository}})
+	spec.Reads = []flux.Ref{repository, chart.Ref}
+	for _, other := range w.objects {
+		if other.Kind == flux.HelmRelease.Kind && other.tenant() == tenant && w.chance(3) {
+			spec.DependsOn = append(spec.DependsOn, other.Ref)
+		}
+	}
+	return w.create(flux.HelmRelease, key, spec), chart
 }
 
 // holder returns the Deployment whose living process has an object in flight, or nil.
@@ -82,10 +105,10 @@ func (w *world) holder(o *object) *deployment {
 // work has an object's controller take it over, or finish with it. A long action writes nothing until it ends.
 func (w *world) work(o *object) {
 	for _, d := range w.deployments {
-		if !d.works() || !d.serves(o) || o.worker == d.pod.uid && (!o.InFlight || w.now.Before(o.finish)) {
+		if !d.works() || !d.serves(o) || o.worker == d.pod.uid && !w.isDue(o) {
 			continue
 		}
-		if o.worker == d.pod.uid {
+		if o.worker == d.pod.uid && o.InFlight {
 			d.pod.seconds[o.Ref] += o.finish.Sub(o.Heartbeat).Seconds()
 		}
 		o.worker = d.pod.uid
@@ -93,15 +116,40 @@ func (w *world) work(o *object) {
 		o.Stake = flux.Nothing
 		o.Observed = true
 		o.Heartbeat = w.now
-		o.Waiting = ""
-		if o.Ready = !o.faulty && (d.pod.fault != breaking || o.Controller != flux.HelmController); !o.Ready {
-			o.Waiting = "Failed"
-		}
-		if o.Controller == flux.SourceController {
+		o.Handled = o.request
+		o.Waiting = w.failure(o, d)
+		o.Ready = o.Waiting == ""
+		if o.Controller == flux.SourceController && o.Ready {
+			o.Stored = true
 			o.Artifact = "http://" + d.name() + "/" + o.Name
 		}
 		o.version++
 	}
+}
+
+// isDue reports whether an object's own controller has something to do for it now.
+func (w *world) isDue(o *object) bool {
+	if o.InFlight {
+		return !w.now.Before(o.finish)
+	}
+	return o.request != o.Handled || o.Waiting == dependencyNotReady && !w.awaitsDependency(o)
+}
+
+const dependencyNotReady = "DependencyNotReady"
+
+// failure says why a reconcile leaves an object not ready, or is "".
+func (w *world) failure(o *object, d *deployment) string {
+	switch {
+	case w.awaitsDependency(o):
+		return dependencyNotReady
+	case o.faulty, d.pod.fault == breaking && o.Controller == flux.HelmController:
+		return "Failed"
+	}
+	return ""
+}
+
+func (w *world) awaitsDependency(o *object) bool {
+	return slices.ContainsFunc(o.DependsOn, func(ref flux.Ref) bool { return !w.object(ref).Ready })
 }
 
 // takeOff starts work on an object. Nothing is at stake in the retry of one that has failed.
@@ -133,7 +181,7 @@ type births struct {
 
 var (
 	choice  = regexp.MustCompile(`variables\.(in\d+) \? \["(.*?)"\]`)
-	openKey = regexp.MustCompile(`\[\["(.*?)"`)
+	openKey = regexp.MustCompile(`: \["(.*?)"`)
 )
 
 func (b *births) variable(name string) string {
@@ -146,9 +194,20 @@ func (b *births) inForce() bool { return b != nil && b.policy != nil && b.bound 
 // placesAll tells the policy for every kind from the one for keyed releases.
 func (b *births) placesAll() bool { return len(b.policy.Spec.MatchConstraints.ResourceRules) > 1 }
 
+// chooses reports whether the policy applies to an object.
+func (b *births) chooses(o *object) bool {
+	isKind := func(rule admissionv1.NamedRuleWithOperations) bool {
+		kind, _ := flux.KindNamed(o.Kind)
+		return rule.Resources[0] == kind.Resource
+	}
+	chosen := b.variable("chosen")
+	return slices.ContainsFunc(b.policy.Spec.MatchConstraints.ResourceRules, isKind) && o.tenant() != namespace &&
+		(strings.Contains(chosen, "team-.*") || strings.Contains(chosen, o.tenant()))
+}
+
 // key returns the one that an object is born with.
 func (b *births) key(o *object, given string) string {
-	if !b.inForce() || !b.placesAll() && given == "" || given != "" && !strings.Contains(b.variable("ours"), strconv.Quote(given)) {
+	if !b.inForce() || !b.chooses(o) || !b.placesAll() && given == "" || given != "" && !strings.Contains(b.variable("ours"), strconv.Quote(given)) {
 		return given
 	}
 	return cmp.Or(b.born(o), given)
@@ -159,11 +218,11 @@ func (b *births) born(o *object) string {
 	if len(o.Needs) > 0 {
 		subject = o.Needs[0]
 	}
-	if match := openKey.FindStringSubmatch(known); match != nil {
+	if match := openKey.FindStringSubmatch(b.variable("home")); match != nil {
 		born = match[1]
 	}
 	for _, match := range slices.Backward(choice.FindAllStringSubmatch(known, -1)) {
-		if names := b.variable(match[1]); strings.Contains(names, " "+subject.String()+" ") || strings.Contains(names, " "+o.Namespace+" ") {
+		if names := b.variable(match[1]); strings.Contains(names, " "+subject.String()+" ") || strings.Contains(names, " "+o.tenant()+" ") {
 			born = match[2]
 		}
 	}

@@ -26,10 +26,14 @@ func (h *history) quieten() {
 	}
 	for _, o := range h.objects {
 		o.finish = h.now
+		if o.faulty && o.Kind == flux.HelmRepository.Kind {
+			o.faulty = false
+			o.ask("mended")
+		}
 	}
 	// Releases may have been born on an intake key that no run got as far as learning of.
 	if h.stored == nil || len(h.stored.Intake.Keys) == 0 {
-		h.revision.intake = h.revision.intake || slices.ContainsFunc(h.objects, func(o *object) bool { return o.key() == intakeKey })
+		h.revision.intake = h.hasIntake()
 	}
 	h.trace("quiet: %+v, refused %q", h.revision, h.refused)
 
@@ -56,6 +60,21 @@ func (h *history) quieten() {
 			h.fail(converges, "%s is still there", d.name())
 		}
 	}
+	h.expectNewcomerServed()
+}
+
+// expectNewcomerServed adds a release, which has to work before any run has seen it.
+func (h *history) expectNewcomerServed() {
+	release, chart := h.addRelease()
+	repository := h.object(chart.Needs[0])
+	for _, o := range []*object{release, chart, repository} {
+		if len(h.servers(o)) != 1 || chart.key() != repository.key() {
+			h.fail(neverWaits, "%s is born on %q, and its repository is on %q", o.Ref, o.key(), repository.key())
+		}
+	}
+	if h.revision.admission && h.revision.places(release) && release.key() == "" {
+		h.fail(neverWaits, "%s is born on the parent", release.Ref)
+	}
 }
 
 func (h *history) expectPlaced(broken rule) {
@@ -66,7 +85,7 @@ func (h *history) expectPlaced(broken rule) {
 		}
 	}
 	for _, o := range h.objects {
-		if o.Namespace == h.refused {
+		if o.tenant() == h.refused {
 			continue
 		}
 		if servers := h.servers(o); len(servers) != 1 {
@@ -75,9 +94,11 @@ func (h *history) expectPlaced(broken rule) {
 		if len(o.Needs) > 0 && h.object(o.Needs[0]).key() != o.key() {
 			h.fail(oneController, "%s is apart from its repository", o.Ref)
 		}
-		placed := h.revision.all || o.Kind == flux.HelmRelease.Kind && o.key() != ""
-		if key := h.stored.Tenants[o.Namespace]; placed && (o.key() != key || !h.wanted[o.Controller+"-"+key]) {
+		switch key := h.stored.Tenants[o.tenant()]; {
+		case h.revision.places(o) && (o.key() != key || !h.wanted[o.Controller+"-"+key]):
 			h.fail(broken, "%s is on %q, and its tenant on %q", o.Ref, o.key(), key)
+		case !h.revision.places(o) && o.key() != "":
+			h.fail(broken, "%s is left on %q", o.Ref, o.key())
 		}
 	}
 	watchers := slices.DeleteFunc(slices.Clone(h.deployments), func(d *deployment) bool {
@@ -111,6 +132,7 @@ func (h *history) keepBusy() {
 	}
 	for _, d := range h.deployments {
 		cordoned := len(h.wanted) > len(h.revision.controllers()) || h.revision.all
+		cordoned = cordoned && h.revision.placed
 		pending := !slices.Contains(argsOf(d.spec), fmt.Sprint("--setting=", h.revision.setting))
 		if d.isShard() && cordoned && pending && !h.revision.intakeShard {
 			h.fail(converges, "%s has not had its change in %d runs", d.name(), runs)

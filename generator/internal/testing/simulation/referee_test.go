@@ -26,6 +26,8 @@ const (
 	shownToWork   rule = "4: work goes only to a shard that has shown that it works"
 	oneController rule = "5: every object has one controller, and shares the keys that it must"
 	isolation     rule = "6: a fault stops nothing that does not depend on it"
+	neverWaits    rule = "7: no new object waits for a run"
+	keepsArtifact rule = "no move costs an artifact"
 	noFalsePage   rule = "8: waiting, and a tenant's own fault, fail no run"
 	converges     rule = "a quiet cluster converges"
 )
@@ -119,6 +121,10 @@ func (r *referee) moving(o *object, key string) {
 	if holder := r.holder(o); holder != nil && o.Stake != flux.Nothing {
 		r.fail(inFlight, "%s is moved in flight on %s", o.Ref, holder.name())
 	}
+	served := slices.ContainsFunc(r.servers(o), (*deployment).works)
+	if o.faulty && o.Stored && served && !r.moved[o.Ref] {
+		r.fail(keepsArtifact, "%s is moved, and cannot be fetched", o.Ref)
+	}
 	r.moved[o.Ref] = true
 	followsItsRepository := len(o.Needs) > 0 && r.moved[o.Needs[0]] && r.object(o.Needs[0]).key() == key
 	to := r.deployment(strings.TrimSuffix(o.Controller+"-"+key, "-"))
@@ -136,9 +142,10 @@ func (r *referee) deleting(d *deployment) {
 	}
 	newborn := func(tenant string) bool {
 		o := &object{}
-		o.Controller, o.Namespace = d.controller, tenant
+		o.Controller = d.controller
+		o.Ref = flux.Ref{Kind: flux.Get(d.controller).Kinds[0].Kind, Namespace: tenant}
 		o.setKey(r.births.born(o))
-		return d.serves(o) && (d.controller == flux.HelmController || r.births.placesAll())
+		return d.serves(o) && r.births.chooses(o)
 	}
 	if r.births.inForce() && slices.ContainsFunc(tenants, newborn) {
 		r.fail(oneController, "%s is deleted while admission names it", d.name())

@@ -40,6 +40,8 @@ func (s sabotage) object(o *flux.Object) *flux.Object {
 	switch rule(s) {
 	case inFlight:
 		o.Stake = flux.Nothing
+	case keepsArtifact:
+		o.Stored = false
 	case oneController:
 		o.Needs = nil
 	case noFalsePage: // a tenant's fault seems to come and go with the spec
@@ -56,7 +58,7 @@ func (s sabotage) refusal(end context.CancelCauseFunc) {
 }
 
 func TestEachRuleIsCaughtWhenItIsBroken(t *testing.T) {
-	for _, target := range []rule{oneDown, evidence, inFlight, shownToWork, oneController, isolation, noFalsePage} {
+	for _, target := range []rule{oneDown, evidence, inFlight, shownToWork, oneController, isolation, keepsArtifact, noFalsePage} {
 		t.Run(string(target), func(t *testing.T) {
 			t.Parallel()
 			caught := ""

@@ -45,6 +45,8 @@ type world struct {
 	stored  *state.State
 	serial  int
 
+	// shared: some releases lie in Flux's namespace.
+	shared bool
 	// calm: no more accidents happen.
 	calm bool
 	// full: no new pod can be scheduled. blind: no Flux object can be listed.
