@@ -70,6 +70,8 @@ func (w *world) create(kind flux.Kind, key string, spec flux.Object) *object {
 	return o
 }
 
+// addRelease gives a tenant a release, with its chart and, at first, a repository. They lie
+// in its own namespace or in Flux's, and it may depend on the tenant's other releases.
 func (w *world) addRelease(tenant, key string) (release, chart *object) {
 	w.serial++
 	ref := flux.Ref{Namespace: tenant, Name: fmt.Sprint("r", w.serial)}
