@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -38,6 +39,11 @@ func judgeIdle(c *health.Controller, objects []*flux.Object, busySince, now time
 // If none may within the run's wait, it leaves them to a later run, and returns nil.
 func (ro *rollout) awaitIdle(ctx context.Context, shards []*shard) (*shard, error) {
 	until := ro.Within(cmp.Or(ro.IdleTimeout, ro.IdleWait))
+	// Those that can be busy are looked at first, so that they are cordoned even if the others take the whole run.
+	shards = slices.Concat(
+		slices.DeleteFunc(slices.Clone(shards), func(s *shard) bool { return s.Controller() != flux.HelmController }),
+		slices.DeleteFunc(slices.Clone(shards), func(s *shard) bool { return s.Controller() == flux.HelmController }),
+	)
 	for {
 		wait := run.Wait{Why: "the Helm actions on " + run.Some(names(shards)), Until: until}
 		actions := map[*shard][]string{}
@@ -59,12 +65,12 @@ func (ro *rollout) awaitIdle(ctx context.Context, shards []*shard) (*shard, erro
 			if verdict != busy {
 				return s, nil
 			}
+			s.record.BusySince = cmp.Or(s.record.BusySince, state.Stamp(ro.Now()))
 			actions[s] = running
 			wait.Done = append(wait.Done, running...)
 		}
 
 		for _, s := range shards {
-			s.record.BusySince = cmp.Or(s.record.BusySince, state.Stamp(ro.Now()))
 			if s.change.WaitsFor == nil {
 				s.change.WaitsFor = actions[s]
 			}

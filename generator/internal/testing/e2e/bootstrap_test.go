@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -52,13 +53,13 @@ func TestBootstrapWithAdmission(t *testing.T) {
 	c.step("a new team is born on a shard", func(c cluster) { bornOnAShard(c, f) })
 	c.step("a commit of image tags upgrades the shards", func(c cluster) { upgradeFlux(c, f) })
 	c.Run("a bad policy's cause is an Event of the Kustomization", func(t *testing.T) { refusedPolicy(c.in(t), f) })
-	c.step("the removal leaves the repository and the cluster as they were", func(c cluster) {
-		c.handBack(f)
-		c.shell(f.repository, c.documented("docs/install.md", "git rm -r shardgen"))
+	c.step("without the overlay the shards go on serving", func(c cluster) { deleteOverlay(c, f) })
+	c.step("a revert of the install leaves nothing but labels", func(c cluster) {
+		c.shell(f.repository, c.documented("docs/install.md", "git revert --no-edit"))
 		c.awaitApplied("flux-system", c.revision(f.repository))
-		c.await("shardgen's Kustomization to go", func() bool { return gone(c.object(kustomizations, namespace, "shardgen")) })
+		c.await("the shards to go", func() bool { return c.kubectl("get", "deployments", "-o=name", "--selector="+managed) == "" })
 		c.awaitDeployments()
-		c.await("the parents' old pods to go", func() bool {
+		c.await("the old pods to go", func() bool {
 			return c.kubectl("get", "pods", "--output=jsonpath={.items[*].metadata.deletionTimestamp}") == ""
 		})
 		c.shell(f.repository, c.documented("docs/install.md", "delete lease"))
@@ -73,6 +74,25 @@ func TestBootstrapWithAdmission(t *testing.T) {
 			assert.Equal(c, parents[name], pod, name)
 		}
 	})
+}
+
+// deleteOverlay ends with the overlay as the install commit wrote it, so that the commit can be reverted.
+func deleteOverlay(c cluster, f *fleet) {
+	shards := c.kubectl("get", "deployments", "-o=name", "--selector="+managed)
+	keys := keysOf(c.teamObjects())
+	c.shell(f.repository, "git rm -r "+clusterDir+"/shardgen")
+	c.awaitApplied("flux-system", c.push(f.repository))
+	c.await("the CronJob to go", func() bool { return get[batchv1.CronJob](c, "shardgen").UID == "" })
+
+	c.reconcileTeams()
+	assert.Equal(c, shards, c.kubectl("get", "deployments", "-o=name", "--selector="+managed))
+	assert.Equal(c, keys, keysOf(c.teamObjects()))
+	status, code := c.status("--ping")
+	assert.Zero(c, code)
+	assert.Contains(c, strings.Join(status.Notes, "\n"), "nothing runs shardgen")
+
+	c.shell(f.repository, "git checkout $(git log -1 --format=%H --diff-filter=A -- "+f.policyFile+") -- "+clusterDir+"/shardgen")
+	require.Equal(c, []int32{0}, c.upgradeAfter(func() { c.push(f.repository) }).exits)
 }
 
 func bornOnAShard(c cluster, f *fleet) {

@@ -160,7 +160,7 @@ func named(s reconcile.Status, verdict health.Verdict) (names []string) {
 }
 
 // release is a HelmRelease of testdata/app. values and spec are the insides of YAML maps.
-type release struct{ tenant, name, key, values, spec string }
+type release struct{ tenant, name, key, interval, values, spec string }
 
 func (r release) String() string { return "HelmRelease/" + r.tenant + "/" + r.name }
 
@@ -182,8 +182,8 @@ func (l lab) create(releases ...release) {
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata: {name: %s, namespace: %s, labels: {%s}}
-spec: {interval: 1m, values: {%s}, %s}
-`, r.name, r.tenant, labels, r.values, cmp.Or(r.spec, fromCharts))
+spec: {interval: %s, values: {%s}, %s}
+`, r.name, r.tenant, labels, cmp.Or(r.interval, "1m"), r.values, cmp.Or(r.spec, fromCharts))
 	}
 	l.apply(tenants)
 	l.must(manifests, l.kubectlPath, "create", "-f", "-")

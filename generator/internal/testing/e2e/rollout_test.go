@@ -142,7 +142,7 @@ func dropFeatureGate(l lab) {
 	run := l.run("apply", "--check", "--settle=30s") // as the overlay has it
 	assert.Equal(l, 1, run.code)
 	assert.NotNil(l, run.Held)
-	assert.Contains(l, run.Error, "stopped being Ready")
+	assert.Contains(l, run.Error, "work again on the old one")
 	assert.Equal(l, bystanders, l.podsOf(shard1, shard2))
 	assert.Contains(l, l.running(shard0).Spec.Containers[0].Args, "--feature-gates=ExternalArtifact=true")
 	l.awaitReleases("to be Ready again", object.isReady, releases...)
