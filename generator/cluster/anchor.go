@@ -42,6 +42,23 @@ func withAnchor(owners []metav1.OwnerReference, policyName string, anchor *metav
 	return owners
 }
 
+// anchorFor returns the owners to apply to an object, which may not exist yet.
+// A run that cannot see the anchor names the one that is there, since an apply removes what it leaves out.
+func anchorFor(live *manifest.Object, anchor *metav1.OwnerReference) []metav1.OwnerReference {
+	if anchor != nil {
+		return []metav1.OwnerReference{*anchor}
+	}
+	if live == nil {
+		return nil
+	}
+	for _, o := range live.GetOwnerReferences() {
+		if o.Name == policy.AnchorName(live.GetLabels()[owner.PolicyLabel]) {
+			return []metav1.OwnerReference{o}
+		}
+	}
+	return nil
+}
+
 // Tie makes the anchor the owner of what lacks it: objects from before there was one,
 // and the Leases by which the shards and the patched parents elect their leaders.
 func (l *Live) Tie(ctx context.Context) error {

@@ -38,9 +38,7 @@ func (c *Client) dryRun(ctx context.Context, want, live *manifest.Object) (*mani
 // it as stored. It fails with a conflict if it has changed since it was read.
 func (c *Client) apply(ctx context.Context, want, live *manifest.Object, anchor *metav1.OwnerReference) (*manifest.Object, error) {
 	want = want.DeepCopy()
-	if anchor != nil {
-		want.SetOwnerReferences([]metav1.OwnerReference{*anchor})
-	}
+	want.SetOwnerReferences(anchorFor(live, anchor))
 	writes := &recorder{Client: c.kube, stored: want}
 	if live != nil {
 		writes.stored = drift.Replacement(want, live)
