@@ -29,14 +29,18 @@ func workingWorld(t *testing.T) *world {
 		w.declare("HelmRelease/"+ns+"/web", fmt.Sprint("shard", i/3), "chart: {spec: {"+fromCharts+"}}")
 	}
 	w.reconciled()
-	// The gate looks once a shard has answered, which these do only after their other work.
+	w.answerAfterWork()
+	return w
+}
+
+// answerAfterWork has a shard answer its canary only after its other work. The gate looks once it has.
+func (w *world) answerAfterWork() {
 	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
 		if shard, isCanary := strings.CutSuffix(path.Base(r.URL.Path), "-canary"); isCanary && isWrite(r) && w.node.Starts(shard) > 0 {
 			w.awaitWorkOf(shard)
 		}
 		return send.RoundTrip(r)
 	}
-	return w
 }
 
 func (w *world) awaitWorkOf(shard string) {

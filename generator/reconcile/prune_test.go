@@ -194,3 +194,19 @@ func TestAGeneratedServiceStaysWhileAnotherPolicysShardsNeedIt(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, w.exists("flux", &corev1.Service{}), "it goes with the last of them")
 }
+
+func TestADrainingShardKeepsAnEmptyDenylist(t *testing.T) {
+	parallel(t)
+	const denyNothing = "env: {deny: []}"
+	w := stockWorld(t)
+	defer w.mutate(deployments, `object.spec.template.spec.containers[0].env.exists(v, v.name == "HTTPS_PROXY") ? [] :
+		[JSONPatch{op: "add", path: "/spec/template/spec/containers/0/env/-", value: {"name": "HTTPS_PROXY", "value": "http://proxy.example"}}]`)()
+	w.apply(two, denyNothing)
+	w.release("apps/web", "shard1")
+
+	for range 2 { // the second goes by the state alone
+		assert.NotContains(t, warnings(w.apply(one, denyNothing)), "denies")
+	}
+	assert.Contains(t, w.env(shard1), "HTTPS_PROXY")
+	assert.Equal(t, 1, w.node.Starts(shard1))
+}

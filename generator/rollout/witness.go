@@ -127,13 +127,19 @@ func findSuspects(ctx context.Context, r *run.Run, shard string, base state.Base
 	}
 }
 
-// findRecovered returns the suspects that work again on a shard's old spec. One that fails
-// as it did before may write nothing, so they get until the shard has been through the others.
+// findRecovered returns the suspects that work again on a shard's old spec. One that fails as it
+// did before may write nothing, so they get for as long as the shard is getting through its objects.
 func findRecovered(ctx context.Context, r *run.Run, shard string, base state.Baseline, suspects map[string]string) (map[string]string, error) {
 	watched := r.Within(r.Settle)
-	caughtUp := r.Within(max(r.Settle, r.PingTimeout))
+	latest := r.Within(r.Left())
+	var caughtUp time.Time
+	reconciled := -1
 	for {
 		t := hear(ctx, r, shard, base)
+		if t.reconciled > reconciled && r.Now().Before(latest) {
+			reconciled = t.reconciled
+			caughtUp = r.Within(max(r.Settle, r.PingTimeout))
+		}
 		recovered := maps.Clone(suspects)
 		maps.DeleteFunc(recovered, func(name, _ string) bool { return !t.working[name] })
 		until := watched

@@ -35,6 +35,8 @@ type Status struct {
 	// Deployment and Pod are those that reconciled it last.
 	Deployment string `json:"deployment"`
 	Pod        string `json:"pod"`
+	// Lingers is true if it only looks in flight, and so the next pod takes it.
+	Lingers bool `json:"lingers"`
 }
 
 // String returns Kind/namespace/name.
@@ -60,7 +62,7 @@ func (o Object) TakenOver(keyLabel string) bool {
 func (o Object) isCanary() bool { return o.Labels[owner.ShardLabel] != "" }
 
 func (o Object) isIdle() bool {
-	inFlight := meta.IsStatusConditionTrue(o.Status.Conditions, fluxmeta.ReconcilingCondition)
+	inFlight := meta.IsStatusConditionTrue(o.Status.Conditions, fluxmeta.ReconcilingCondition) && !o.Status.Lingers
 	return !inFlight && !o.Spec.Suspend && !o.isCanary() && o.DeletionTimestamp == nil
 }
 

@@ -40,9 +40,11 @@ const (
 	Stopped Fault = "stopped"
 	// Failing is ready and answers its canary, but fails every object that it reconciles.
 	Failing Fault = "failing"
+	// Unreadable does its work, but nothing can be fetched from it.
+	Unreadable Fault = "unreadable"
 )
 
-func (f Fault) answers() bool { return f == None || f == Failing }
+func (f Fault) answers() bool { return f == None || f == Failing || f == Unreadable }
 
 func (f Fault) ready() bool { return f.answers() || f == Silent || f == Hung }
 
@@ -157,6 +159,14 @@ func (n *Node) Answer(ctx context.Context, namespace, name string) {
 			n.answerNamed(ctx, controller, client.ObjectKey{Namespace: namespace, Name: name})
 		}
 	}
+}
+
+// Serves reports whether a Deployment's pod would answer a request for an artifact.
+func (n *Node) Serves(namespace, name string) bool {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	r := n.pods[client.ObjectKey{Namespace: namespace, Name: name}]
+	return r != nil && r.fault.ready() && r.fault != Unreadable
 }
 
 // Starts counts the pods that a Deployment has had.

@@ -38,6 +38,9 @@ const (
 	Succeed Reaction = iota
 	Fail
 	Stall
+	// Linger leaves it in flight for ever, with no worker held: a release whose correction
+	// of drift is refused, or a Kustomization whose health checks never pass.
+	Linger
 )
 
 // process is one controller in a pod that works.
@@ -131,6 +134,10 @@ func (w *Workers) reconcile(ctx context.Context, by process, o Object, reaction 
 	next := Object{ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.ResourceVersion}}
 	next.Status = Status{ObservedGeneration: o.Generation, Deployment: by.deployment, Pod: by.pod}
 	meta.SetStatusCondition(&next.Status.Conditions, ready)
+	if reaction == Linger {
+		next.Status.Lingers = true
+		next.Status.Conditions = lingering(kind)
+	}
 	if kind.IsSource() {
 		next.Status.Artifact.URL = fmt.Sprintf("http://%s.svc.cluster.local./%s/%s.tgz", by.deployment, o.Namespace, o.Name)
 	}
@@ -139,6 +146,16 @@ func (w *Workers) reconcile(ctx context.Context, by process, o Object, reaction 
 		return err
 	}
 	return w.node.client.Status().Patch(ctx, o.Handle(), Merge(string(patch)), client.FieldOwner(kind.Controller()))
+}
+
+func lingering(kind flux.Kind) []metav1.Condition {
+	ready := metav1.Condition{Type: fluxmeta.ReadyCondition, Status: metav1.ConditionUnknown, Reason: fluxmeta.ProgressingReason}
+	reconciling := metav1.Condition{Type: fluxmeta.ReconcilingCondition, Status: metav1.ConditionTrue, Reason: fluxmeta.ProgressingReason}
+	if kind == flux.HelmRelease {
+		ready.Message = "correcting cluster drift"
+		return []metav1.Condition{ready, reconciling}
+	}
+	return []metav1.Condition{ready, reconciling, {Type: fluxmeta.HealthyCondition, Status: metav1.ConditionUnknown}}
 }
 
 // processes returns those that work, by controller.
