@@ -69,7 +69,7 @@ func (k *checker) check(ctx context.Context, c *health.Controller) health.Checke
 		checked.Cure = ""
 	}
 	if parent := k.Fleet.Parent(c.Name, k.keyLabel, ""); parent != nil && parent.Version() != c.Version() && record.PendingSince.IsZero() {
-		k.Result.Warn("version skew: %s shards run %s, and their parent %s runs %s; an apply with the parent's bundle ends it",
+		k.Result.Warn("version skew: %s shards run %s, and their parent %s runs %s; run apply with the bundle that the parent was installed from",
 			c.Name, c.Version(), manifest.Subject(parent.Deployment), parent.Version())
 	}
 	return checked

@@ -111,7 +111,7 @@ func TestTheWayBackToTheOldSpecCancelsNoHelmAction(t *testing.T) {
 
 	result := w.apply(two, faulty(sandbox.Failing))
 	assert.Equal(t, []string{installing}, change(t, result, shard0).WaitsFor)
-	assert.Contains(t, change(t, result, shard1).Pending, "the trial of "+shard0)
+	assert.Contains(t, change(t, result, shard1).Pending, shard0+" has yet to show")
 	assert.Equal(t, []int{2, 1}, w.starts(shard0, shard1))
 
 	w.report(release, ready)

@@ -26,7 +26,7 @@ func begin(ctx context.Context, r *run.Run) error {
 	if !wasLost || len(r.State.Inventory) == 0 {
 		return nil
 	}
-	r.Result.Warn("the state was missing, and has been rebuilt from owner labels")
+	r.Result.Warn("the state was missing, and has been rebuilt from the labels of the objects that shardgen created")
 	admits := r.Fleet.Owned(manifest.AdmissionIDs(r.Fleet.Policy)[0]) != nil
 	for _, d := range r.Fleet.Shards() {
 		if keys := companion.IntakeKeys(d.Deployment); len(keys) > 0 {

@@ -95,9 +95,9 @@ func healingObstacle(fleet *health.Fleet, shard string, healed []string, last, n
 	case allSilent(peers) || allSilent(fleet.Shards()):
 		return fmt.Sprintf("every %s shard is silent, so none is restarted: look for the cause in the API server, their RBAC or admission", controller)
 	case slices.ContainsFunc(healed, func(name string) bool { return !fleet.Pod(name).Ready }):
-		return manifest.Subject(live) + " has stopped working, and is not restarted, since the last shard that was has no ready pod"
+		return manifest.Subject(live) + " has stopped working, but is not restarted yet, since another shard that this run restarted has no ready pod"
 	case now.Before(next):
-		return manifest.Subject(live) + " has stopped working again; it is not restarted before " + next.Format(time.RFC3339)
+		return manifest.Subject(live) + " has stopped working again soon after a restart, so read its log for the cause; it is not restarted before " + next.Format(time.RFC3339)
 	}
 	return ""
 }

@@ -68,7 +68,7 @@ func (ro *rollout) mustWait(shards []*shard) bool {
 	case ro.Fleet.Verdict(first.Name()) == health.Starting, !ro.hasTimeFor(first):
 		reason = outOfTime
 	case len(undecided) > 0 && first.record.Phase != state.Restoring && (works || !undecided[0].Draining):
-		reason = "the trial of " + undecided[0].Name() + " has yet to end"
+		reason = undecided[0].Name() + " has yet to show that it works on its new spec"
 	case len(down) > 0:
 		reason = down[0].Name() + " is down"
 		ro.Result.Fault("%s has not worked since it was restarted, so %s and the others that work stay as they are; mend it, or pass --retry to go on without it",

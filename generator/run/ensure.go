@@ -64,7 +64,7 @@ func (r *Run) leavesAlone(want Want) bool {
 	live := r.Fleet.Resources[id]
 	switch unseen := r.Fleet.Kinds[id.GroupKind].Err; {
 	case unseen != nil:
-		r.Result.Fault("%s is left as it is: %w", manifest.Subject(want), unseen)
+		r.Result.Fault("%s is left as it is, since it cannot be seen: %w", manifest.Subject(want), unseen)
 	case r.Fleet.Foreign(id) && !want.Adopt:
 		r.Result.Record(NewChange(want, Skipped, "someone else's, and left alone"))
 	case live != nil && owner.Paused(live):
@@ -96,7 +96,7 @@ func (r *Run) Drop(ctx context.Context, id manifest.ID) (gone bool, err error) {
 	}
 	subject := manifest.SubjectOf(id.GroupKind.Kind, id.Namespace, id.Name)
 	if unseen := r.Fleet.Kinds[id.GroupKind].Err; unseen != nil {
-		r.Result.Fault("%s stays in the inventory for the next run: %w", subject, unseen)
+		r.Result.Fault("%s is no longer wanted, but cannot be seen, so it is left to the next run: %w", subject, unseen)
 		return false, nil
 	}
 	if live := r.Fleet.Owned(id); live != nil {
@@ -105,7 +105,7 @@ func (r *Run) Drop(ctx context.Context, id manifest.ID) (gone bool, err error) {
 			return false, err
 		}
 		if refusal != nil {
-			r.Result.Fault("%s cannot be deleted, and stays in the inventory for the next run: %w", subject, refusal)
+			r.Result.Fault("%s cannot be deleted, so the next run tries again: %w", subject, refusal)
 			return false, nil
 		}
 		r.Result.Record(NewChange(live, Deleted, ""))
