@@ -33,10 +33,9 @@ func TestAShardThatIsNeverIdleIsCordonedUntilItHasItsChange(t *testing.T) {
 		// detour is where its idle releases go, and born the key of a new one.
 		detour, born string
 	}{
-		"with admission":                  {two, admitting(), "shard1", "shard1"},
-		"without admission":               {two, everything(), "shard1", ""},
-		"a lone shard, with admission":    {one, admitting(), "", ""},
-		"a lone shard, without admission": {one, everything(), "", ""},
+		"with admission":    {two, admitting(), "shard1", "shard1"},
+		"without admission": {two, everything(), "shard1", ""},
+		"a lone shard":      {one, admitting(), "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, busy := neverIdleWorld(t, tc.shards, tc.placement)

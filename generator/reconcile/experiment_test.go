@@ -145,3 +145,15 @@ func TestAQueueOnTheOldSpecAcquitsNothing(t *testing.T) {
 	w.failing(convicted, two, "concurrent: 7")
 	assert.Equal(t, 1, w.node.Starts(shard1))
 }
+
+func TestARunThatResumesAnExperimentKeepsItsTimeForTheOldSpec(t *testing.T) {
+	parallel(t)
+	w := oneTenantWorld(t)
+	w.killAtStart(2, two, faulty(sandbox.Failing))
+	w.startedLongAgo(shard0)
+	w.options.Settle = 2 * time.Second
+	w.timeout = 8 * w.options.Settle // as the CronJob has it
+
+	w.failing(convicted, two, faulty(sandbox.Failing))
+	w.assertOnlyTheFirstTriedIt()
+}

@@ -108,8 +108,7 @@ func findSuspects(ctx context.Context, r *run.Run, shard string, base state.Base
 	// sample is how many objects must have been reconciled for the watch to end early.
 	const sample = 20
 	watched := r.Within(r.Settle)
-	// At the default, this outlasts the 30 seconds after which Flux tries a passing fault again.
-	persisted := r.Within(4 * r.Settle)
+	persisted := r.Within(persistence(r.Settle, r.Fleet.Pod(shard).Started, r.Deadline.Add(-r.Budget)))
 	for {
 		t := hear(ctx, r, shard, base)
 		until := watched
@@ -125,6 +124,16 @@ func findSuspects(ctx context.Context, r *run.Run, shard string, base state.Base
 			return nil, err
 		}
 	}
+}
+
+// persistence is how long to wait for a failure to pass. It is short, since the run needs its time for the old spec.
+func persistence(settle time.Duration, podStarted, runBegan time.Time) time.Duration {
+	// Flux tries a passing fault again after 30 seconds.
+	const retried = 40 * time.Second
+	if runBegan.Sub(podStarted) >= retried { // an earlier run began the trial
+		return 0
+	}
+	return min(4*settle, retried)
 }
 
 // findRecovered returns the suspects that work again on a shard's old spec. One that fails as it

@@ -34,3 +34,11 @@ func TestWhichObjectsSpeakAgainstANewSpec(t *testing.T) {
 		assert.Equal(t, tt.object.Ready, heard.working[tt.object.String()], name)
 	}
 }
+
+func TestTheWaitForAFailureToPassLeavesAScheduledRunTimeForTheOldSpec(t *testing.T) {
+	const settle, timeout, fluxRetry = 30 * time.Second, 4 * time.Minute, 30 * time.Second
+	wait := persistence(settle, now, ago(time.Second))
+	assert.Greater(t, wait, fluxRetry)
+	assert.Less(t, settle+wait, timeout/2, "a restart needs half of the run")
+	assert.Zero(t, persistence(settle, ago(timeout), now), "it has had since the last run")
+}

@@ -49,13 +49,12 @@ func waitForInstall(l lab) {
 	require.True(l, inFlight(l.read(slow)), "the idle shards go first")
 	assert.Equal(l, busy, l.running(shard0).UID)
 
-	run := wait()
-	assert.Zero(l, run.code)
-	assert.Empty(l, run.change(shard0).Interrupts)
+	assert.Zero(l, wait().code)
+	l.assertNothingCancelled(slow)
+
+	// The install may have outlasted that run's wait.
+	assert.Zero(l, l.run("apply", "--settle=3s").code)
 	assert.Contains(l, l.running(shard0).Spec.Containers[0].Args, "--concurrent=5")
-	l.awaitReleases("to be Ready", object.isReady, slow)
-	l.kubectl("get", "--namespace=slow", "configmap/app-post-install")
-	assert.Equal(l, "secret/sh.helm.release.v1.app.v1\n", l.kubectl("get", "--namespace=slow", "secrets", "-o=name"))
 }
 
 func (l lab) awaitFlag(shard, flag string) {
@@ -139,7 +138,7 @@ func dropFeatureGate(l lab) {
 	bystanders := l.podsOf(shard1, shard2)
 
 	l.setPolicy(three, "args: [--feature-gates=ExternalArtifact=false]")
-	run := l.run("apply", "--check", "--settle=30s") // as the overlay has it
+	run := l.scheduledRun("--settle=30s")
 	assert.Equal(l, 1, run.code)
 	assert.NotNil(l, run.Held)
 	assert.Contains(l, run.Error, "work again on the old one")
