@@ -14,6 +14,9 @@ import (
 
 var errNoCanary = errors.New("it has no canary to ping")
 
+// busyAfter is how long a controller that is seen to work has to answer.
+const busyAfter = 5 * time.Second
+
 // Ping goes on if one controller cannot be asked, which says nothing of the others.
 func (l *Live) Ping(ctx context.Context, controllers, inPassing []*health.Controller, until time.Time) error {
 	waiting := l.ask(ctx, slices.Concat(inPassing, controllers))
@@ -35,12 +38,22 @@ func (l *Live) Ping(ctx context.Context, controllers, inPassing []*health.Contro
 	before := l.client.readActivity(ctx, late)
 	if len(late) > 0 && time.Now().Before(until) {
 		l.log.Info("waiting for the canaries", "until", until.Truncate(time.Second))
-		if err := Poll(ctx, until, answered); err != nil {
+	}
+	// One that shows other work is not waited for: its neighbours have yet to be moved out of its queue.
+	for _, end := range []time.Time{time.Now().Add(min(busyAfter, time.Until(until))), until} {
+		if len(slow()) == 0 {
+			break
+		}
+		if err := Poll(ctx, end, answered); err != nil {
 			return err
 		}
-	}
-	for c, after := range l.client.readActivity(ctx, slow()) {
-		l.judge(ctx, c, before[c], after)
+		over := !time.Now().Before(until)
+		for c, after := range l.client.readActivity(ctx, slow()) {
+			if ping := l.judge(ctx, c, before[c], after); over || ping.Verdict == health.Busy {
+				l.fleet.Pings[c.ID()] = ping
+				delete(waiting, c)
+			}
+		}
 	}
 	for _, c := range inPassing {
 		if waiting[c] != "" {
@@ -102,7 +115,7 @@ func (l *Live) collect(ctx context.Context, waiting map[*health.Controller]strin
 }
 
 // judge gathers what tells a controller that was too busy to answer from one that is silent.
-func (l *Live) judge(ctx context.Context, c *health.Controller, before, after *activity) {
+func (l *Live) judge(ctx context.Context, c *health.Controller, before, after *activity) health.Ping {
 	kinds := flux.Get(c.Name).Kinds
 	ping := l.fleet.Pings[c.ID()]
 	objects, err := l.Objects(ctx, run.Query{Kinds: kinds, Selector: c.Selector.String()})
@@ -114,5 +127,5 @@ func (l *Live) judge(ctx context.Context, c *health.Controller, before, after *a
 		ping.Ended = time.Now()
 		ping.Verdict = c.Unanswered(ping, objects, ping.Ended)
 	}
-	l.fleet.Pings[c.ID()] = ping
+	return ping
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 )
 
 // Pod is how a Deployment's pod is doing.
@@ -207,6 +208,18 @@ func (d *Deployment) UnavailableSince() time.Time {
 		}
 	}
 	return time.Time{}
+}
+
+// KilledForMemory reports whether a shard's controller was last killed for its memory, whether or not it is back.
+func (d *Deployment) KilledForMemory() bool {
+	_, controller := companion.Controller(d.Deployment)
+	if controller == nil || d.Pod.Current == nil {
+		return false
+	}
+	return slices.ContainsFunc(d.Pod.Current.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+		return c.Name == controller.Name && last != nil && last.Reason == "OOMKilled"
+	})
 }
 
 // hungAfter is how long a process may fail its probes, or ignore SIGTERM.

@@ -41,7 +41,7 @@ func (p planner) stayOnLastGood() {
 			live := p.fleet.Deployment(shard.Name())
 			shard.Spec = companion.AsRunning(live.Deployment, live.Deployment)
 		case !p.cured(*shard, record):
-			shard.Spec = lastGood(record)
+			shard.Spec = p.raised(lastGood(record))
 		}
 	}
 }

@@ -165,7 +165,13 @@ func Repair(r *run.Run) *Plan {
 	return p.Plan
 }
 
+// raised returns a spec with the memory that its shard has been found to need.
+func (p planner) raised(spec *appsv1.Deployment) *appsv1.Deployment {
+	return companion.WithMemory(spec, p.state.Lookup(spec.Name).Memory)
+}
+
 func (p planner) add(shard Shard) {
+	shard.Spec = p.raised(shard.Spec)
 	switch live := p.fleet.Resources[manifest.IDOf(shard.Spec)]; {
 	case live == nil:
 	case owner.Paused(live):

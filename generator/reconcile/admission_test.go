@@ -5,14 +5,17 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1beta1 "k8s.io/api/admissionregistration/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 )
 
@@ -92,7 +95,7 @@ func TestAdmissionKeysObjectsAsTheyAreWritten(t *testing.T) {
 	})
 }
 
-func TestAnImagePolicyIsNotBornWithItsTenantIfItsRepositoryIsElsewhere(t *testing.T) {
+func TestAnImagePolicyIsBornWithItsRepository(t *testing.T) {
 	parallel(t)
 	w := stockWorld(t)
 	for _, ns := range []string{"tenant-a", "tenant-b", "platform"} {
@@ -100,11 +103,10 @@ func TestAnImagePolicyIsNotBornWithItsTenantIfItsRepositoryIsElsewhere(t *testin
 	}
 	spec := []string{two, imageControllers, admitting("pins: {tenant-a: shard0, tenant-b: shard1}")}
 	w.applyAndAdmit(spec...)
-	for ns, key := range map[string]string{"tenant-a": "shard0", "tenant-b": "", "platform": ""} {
+	for ns, key := range map[string]string{"tenant-a": "shard0", "tenant-b": "shard1", "platform": ""} {
 		assert.Equal(t, key, w.born("ImagePolicy/tenant-a/of-"+ns, "", "imageRepositoryRef: {name: image, namespace: "+ns+"}"), ns)
 	}
-	w.apply(spec...)
-	assert.Subset(t, w.placed(), map[string]string{"ImagePolicy/tenant-a/of-tenant-b": "shard1", "ImagePolicy/tenant-a/of-platform": ""})
+	assert.Empty(t, w.apply(spec...).Moves)
 }
 
 func TestAnUnknownTenantIsBornOnAShardThatWorks(t *testing.T) {
@@ -246,24 +248,77 @@ func TestAShardStaysWhileAnAdmissionPolicyThatCannotBeChangedNamesIt(t *testing.
 	}
 }
 
-func TestWithoutTheAdmissionAPIEachRunPlacesWhatWasBornSince(t *testing.T) {
+func TestWithoutTheAdmissionAPIANewReleaseFindsItsRepository(t *testing.T) {
 	parallel(t)
 	plain, err := sandbox.StartWithoutAdmission(sandbox.CRDs())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plain.Stop()) })
-	w := emptyWorld(t, plain)
-	w.install(fixture.Text(t, "testdata/bundles/aio.yaml"))
-	w.bundle = fixture.Bundle(t)
-	w.startWorkers(eagerly)
+	w := stockWorldIn(t, plain)
+	w.teams("tenant-a")
+	w.declare("OCIRepository/tenant-a/images", "", "")
+	w.reconciled()
 
-	const note = "this cluster does not serve MutatingAdmissionPolicy"
-	assert.Contains(t, warnings(w.apply(two, aioControllers, admitting())), note)
-	assert.Contains(t, strings.Join(w.status(0).Notes, "\n"), note)
-	w.helmTeams("tenant-a", "tenant-b")
-	assert.Equal(t, map[string]int{"": 2}, w.spread())
+	result := w.apply(one, stockControllers, admitting())
+	assert.Equal(t, map[string]string{
+		"HelmRelease/tenant-a/web": "shard0", "Kustomization/tenant-a/apps": "shard0", "OCIRepository/tenant-a/images": "shard0",
+		"HelmRepository/tenant-a/charts": "", "HelmChart/tenant-a/tenant-a-web": "", "GitRepository/tenant-a/repo": "",
+	}, w.placed())
+	assert.Empty(t, result.Warnings)
+	require.Len(t, result.Staying, 1)
+	assert.Equal(t, 3, result.Staying[0].Objects)
+	assert.Contains(t, result.Staying[0].Reason, "without admission")
 
-	w.apply(one, aioControllers, admitting())
-	assert.Equal(t, map[string]int{"shard0": 2}, w.spread())
 	_, err = w.handBack()
 	assert.NoError(t, err)
+}
+
+// An earlier release moved repositories without admission, and so new charts were born apart from them.
+func TestWithoutAdmissionARepositoryOnAShardGoesBackToItsNewChart(t *testing.T) {
+	parallel(t)
+	w := stockWorld(t)
+	w.helmTeams("tenant-a")
+	w.apply(one, stockControllers, admitting())
+	w.delete(w.admissionPolicy())
+	w.awaitAdmission()
+	w.workers.React(func(o sandbox.Object) sandbox.Reaction {
+		if o.Name == "api" {
+			return sandbox.Fail
+		}
+		return sandbox.Succeed
+	})
+	w.declare("HelmRelease/tenant-a/api", "", "chart: {spec: {"+fromCharts+"}}")
+	w.declare("HelmChart/tenant-a/api", "", fromCharts)
+	w.reconciled()
+
+	started := time.Now()
+	result := w.apply(one, stockControllers, everything())
+	assert.Less(t, time.Since(started), w.options.PingTimeout, "it waits for no takeover of the release that fails")
+	assert.Empty(t, result.Left)
+	assert.Equal(t, map[string]string{
+		"HelmRelease/tenant-a/web": "shard0", "HelmRelease/tenant-a/api": "shard0",
+		"HelmRepository/tenant-a/charts": "", "HelmChart/tenant-a/tenant-a-web": "", "HelmChart/tenant-a/api": "",
+	}, w.placed())
+}
+
+func TestATenantCannotPassItsWriteOffAsAMove(t *testing.T) {
+	parallel(t)
+	w := aioWorld(t)
+	release := w.declare("HelmRelease/tenant-a/web", "", "")
+	w.applyAndAdmit(two, admitting("pins: {tenant-a: shard1}"))
+	w.install(`---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: tenant, namespace: tenant-a},
+ rules: [{apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [patch]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant, namespace: tenant-a},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}, subjects: [{kind: User, name: tenant}]}`)
+	config := rest.CopyConfig(w.box.Config)
+	config.Impersonate.UserName = "tenant"
+	tenant, err := client.New(config, client.Options{})
+	require.NoError(t, err)
+
+	move := sandbox.Merge(`{"metadata":{"labels":{"` + keyLabel + `":"shard0"}}}`)
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.NoError(t, tenant.Patch(w.Context(), release, move, client.FieldOwner(owner.PlacementManager)))
+	}, 10*time.Second, 20*time.Millisecond)
+	assert.Equal(t, "shard1", release.GetLabels()[keyLabel])
 }

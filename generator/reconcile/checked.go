@@ -12,6 +12,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/plan"
@@ -109,13 +110,36 @@ func (k *checker) cure(live *health.Deployment, verdict health.Verdict) string {
 		// A rollout restart would wait out the grace period of a process that ignores SIGTERM.
 		return fmt.Sprintf("kubectl -n %s delete pod -l %s --grace-period=1", live.Namespace, shellWord(metav1.FormatLabelSelector(live.Spec.Selector)))
 	case live.Running() && live.Pod.OutOfMemory() && k.Fleet.Owns(live):
-		return "raise spec.resources.limits.memory in the policy, and commit it or run shardgen apply"
+		return k.memoryCure(live)
 	case live.Running():
 		return ""
 	case k.Fleet.Owns(live) && !owner.Paused(live):
 		return k.applyNow()
 	}
 	return fmt.Sprintf("kubectl -n %s scale deployment/%s --replicas=1", live.Namespace, live.Name)
+}
+
+func (k *checker) memoryCure(live *health.Deployment) string {
+	const then = " in the policy, and commit it or run shardgen apply"
+	switch limit, ceiling := companion.MemoryLimit(live.Deployment), k.State.MaxMemory; {
+	case limit == 0:
+		return "it has no memory limit, so its node is short: raise spec.resources.requests.memory" + then
+	case ceiling == 0:
+		return "raise spec.resources.limits.memory, or set spec.maxMemory," + then
+	case limit >= ceiling:
+		return "its limit of " + companion.Bytes(limit) + " may go no higher: raise spec.maxMemory, or lower spec.concurrent," + then
+	}
+	return "the next run raises its limit; to start one now: " + k.applyNow()
+}
+
+// raises says which shards have more memory than the policy gives them.
+func (k *checker) raises() (notes []string) {
+	for _, d := range k.Fleet.Shards() {
+		if raised := k.State.Lookup(d.Name).Memory; raised > 0 && raised == companion.MemoryLimit(d.Deployment) {
+			notes = append(notes, fmt.Sprintf("%s was once killed for memory, and its limit was raised to %s", manifest.Subject(d), companion.Bytes(raised)))
+		}
+	}
+	return notes
 }
 
 func (k *checker) applyNow() string {

@@ -56,7 +56,7 @@ func TestAHandBackLeavesNothingBehind(t *testing.T) {
 	w.teams("tenant-a", "tenant-b")
 	w.release("tenant-a/theirs", "other")
 	w.options.PingAll = true
-	w.apply(two, stockControllers, everything("intake: "+intake))
+	w.apply(two, stockControllers, admitting("intake: "+intake))
 	w.release("tenant-c/new", intake)
 	stays := map[string]bool{w.electionLease("helm-controller", flux.HelmController): true}
 	for _, row := range w.status(0).Shards {
@@ -78,7 +78,7 @@ func TestAnUninstallNamesTheObjectsThatKeepAShard(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
 	w.helmTeams("tenant-a")
-	w.apply(one, aioControllers, everything())
+	w.apply(one, aioControllers, admitting())
 
 	_, err := w.uninstall()
 	for subject := range w.placed() {
@@ -128,7 +128,7 @@ func TestAHandBackLeavesNoChartApartFromItsRepository(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
 	w.helmTeams("tenant-a")
-	w.apply(one, aioControllers, everything())
+	w.apply(one, aioControllers, admitting())
 	defer w.refuse("source.toolkit.fluxcd.io/helmcharts", "true")()
 
 	result, err := w.handBack()

@@ -207,7 +207,7 @@ func TestAnEvacuationCarriesWholeTenantsOffAKeyWithOneDeadShard(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
 	w.helmTeams("tenant-a", "tenant-b")
-	spec := []string{two, aioControllers, everything("evacuateAfter: 1s")}
+	spec := []string{two, aioControllers, admitting("evacuateAfter: 1s")}
 	w.apply(spec...)
 	w.fail("source-controller-shard1", sandbox.OOM)
 	time.Sleep(time.Second)

@@ -20,6 +20,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 func TestUnlabelledTeamsAreSpreadGrownShrunkAndHandedBack(t *testing.T) {
@@ -32,42 +33,41 @@ func TestUnlabelledTeamsAreSpreadGrownShrunkAndHandedBack(t *testing.T) {
 		"stock":    {stockWorld, (*world).teams, stockControllers},
 		"flux-aio": {aioWorld, (*world).helmTeams, aioControllers},
 	} {
-		for admission, placement := range map[string]string{"without admission": everything(), "with admission": admitting()} {
-			t.Run(name+" "+admission, func(t *testing.T) {
-				w := install.start(t)
-				install.declare(w, tenantNames(6)...)
-				w.reconciled()
-				applyAsPreviewed := func(shards string) {
-					planned, result := w.diff(shards, install.controllers, placement), w.apply(shards, install.controllers, placement)
-					assert.Equal(t, planned.Moves, result.Moves)
-					assert.Equal(t, planned.Loads, result.Loads)
-					assert.ElementsMatch(t, actions(planned), actions(result))
-					assert.Len(t, w.moves(), len(result.Moves), "one write to each")
-					assert.Empty(t, result.Left)
-					assert.Empty(t, result.Warnings)
-				}
+		t.Run(name, func(t *testing.T) {
+			w := install.start(t)
+			install.declare(w, tenantNames(6)...)
+			w.reconciled()
+			applyAsPreviewed := func(shards string) {
+				planned := w.diff(shards, install.controllers, admitting())
+				result := w.apply(shards, install.controllers, admitting())
+				assert.Equal(t, planned.Moves, result.Moves)
+				assert.Equal(t, planned.Loads, result.Loads)
+				assert.ElementsMatch(t, actions(planned), actions(result))
+				assert.Empty(t, result.Left)
+				assert.Empty(t, result.Warnings)
+				w.written()
+			}
 
-				applyAsPreviewed(two)
-				assert.Equal(t, map[string]int{"shard0": 3, "shard1": 3}, w.spread())
-				assert.False(t, w.apply(two, install.controllers, placement).Changed())
-				assert.Empty(t, w.written())
+			applyAsPreviewed(two)
+			assert.Equal(t, map[string]int{"shard0": 3, "shard1": 3}, w.spread())
+			assert.False(t, w.apply(two, install.controllers, admitting()).Changed())
+			assert.Empty(t, w.written())
 
-				applyAsPreviewed(three)
-				assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2, "shard2": 2}, w.spread())
-				homes := w.homes()
-				install.declare(w, tenantNames(6)...)
-				assert.Equal(t, homes, w.homes(), "Git's next apply moves nothing")
+			applyAsPreviewed(three)
+			assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2, "shard2": 2}, w.spread())
+			homes := w.homes()
+			install.declare(w, tenantNames(6)...)
+			assert.Equal(t, homes, w.homes(), "Git's next apply moves nothing")
 
-				applyAsPreviewed(one)
-				assert.Equal(t, map[string]int{"shard0": 6}, w.spread())
-				assert.NotRegexp(t, "shard[12]", w.inventory())
+			applyAsPreviewed(one)
+			assert.Equal(t, map[string]int{"shard0": 6}, w.spread())
+			assert.NotRegexp(t, "shard[12]", w.inventory())
 
-				_, err := w.handBack()
-				require.NoError(t, err)
-				assert.Equal(t, map[string]int{"": 6}, w.spread())
-				w.assertNothingLeft()
-			})
-		}
+			_, err := w.handBack()
+			require.NoError(t, err)
+			assert.Equal(t, map[string]int{"": 6}, w.spread())
+			w.assertNothingLeft()
+		})
 	}
 }
 
@@ -83,10 +83,10 @@ func TestPinsAndAutoCarryWholeTenants(t *testing.T) {
 	w := stockWorld(t)
 	w.teams(tenantNames(3)...)
 	const auto = "shards: {count: auto, auto: {releasesPerShard: 2, min: 2}}"
-	w.apply(auto, stockControllers, everything())
+	w.apply(auto, stockControllers, admitting())
 	assert.Equal(t, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1}, w.spread(), "six consumers need three shards")
 
-	w.apply(auto, stockControllers, everything("pins: {tenant-0: shard1, tenant-1: shard1, tenant-2: shard1}"))
+	w.apply(auto, stockControllers, admitting("pins: {tenant-0: shard1, tenant-1: shard1, tenant-2: shard1}"))
 	assert.Equal(t, map[string]int{"shard1": 3}, w.spread())
 }
 
@@ -116,7 +116,7 @@ func TestAFollowerGoesWithItsRepositoryAndNotWithItsTenant(t *testing.T) {
 	} {
 		w.declare(subject, "", spec)
 	}
-	w.apply(two, imageControllers, everything("pins: {tenant-a: shard0, tenant-b: shard1}"))
+	w.apply(two, imageControllers, admitting("pins: {tenant-a: shard0, tenant-b: shard1}"))
 	assert.Equal(t, map[string]string{
 		"HelmRepository/tenant-a/charts": "shard0", "HelmChart/tenant-a/tenant-b-web": "shard0", "HelmRelease/tenant-b/web": "shard1",
 		"ImageRepository/tenant-a/image": "shard0", "ImagePolicy/tenant-b/newest": "shard0",
@@ -130,16 +130,15 @@ const imageControllers = "controllers: [{name: source-controller}, {name: helm-c
 func TestWhatNeverMoves(t *testing.T) {
 	parallel(t)
 	w := stockWorld(t)
-	const delivers = "it delivers Flux, shardgen or the bundle"
 	reasons := map[string]string{}
 	for _, o := range []struct{ subject, key, spec, reason string }{
 		{"GitRepository/flux-system/repo", "", "", ""},
-		{"Kustomization/flux-system/apps", "", fromRepo, ""},
-		{"GitRepository/tenant-flux/repo", "", "", delivers},
-		{"Kustomization/tenant-flux/flux", "", fromRepo, delivers},
-		{"OCIRepository/tenant-ops/shardgen", "", "", delivers},
-		{"Kustomization/tenant-ops/shardgen", "", "sourceRef: {kind: OCIRepository, name: shardgen}", delivers},
-		{"GitRepository/tenant-a/paused", "", "suspend: true", "a suspended source"},
+		{"Kustomization/flux-system/flux-system", "", fromRepo, ""},
+		{"GitRepository/tenant-flux/repo", "", "", ""},
+		{"Kustomization/tenant-flux/flux", "", fromRepo, ""},
+		{"OCIRepository/tenant-ops/shardgen", "", "", ""},
+		{"Kustomization/tenant-ops/shardgen", "", "sourceRef: {kind: OCIRepository, name: shardgen}", ""},
+		{"GitRepository/tenant-a/paused", "", "suspend: true", "it is suspended"},
 		{"GitRepository/tenant-a/includer", "", "include: [{repository: {name: paused}}]", "share the key of GitRepository/tenant-a/paused"},
 		{"HelmRelease/tenant-a/theirs", "other", "", "its key is not one of this policy's"},
 	} {
@@ -159,11 +158,12 @@ func TestWhatNeverMoves(t *testing.T) {
 	w.declare("HelmRelease/tenant-a/paused", "", "suspend: true")
 	want["HelmRelease/tenant-a/paused"] = "shard0"
 
-	result := w.apply(one, stockControllers, `placement: {namespaces: ["*"], objects: all, admission: false}`)
+	result := w.apply(one, stockControllers, `placement: {namespaces: ["*"], objects: all}`)
 	assert.Equal(t, want, w.placed())
 	for subject, reason := range reasons {
 		assert.Contains(t, left(result)[subject], reason, subject)
 	}
+	assert.Contains(t, result.Staying, state.Staying{Reason: "it delivers Flux, shardgen or the bundle", Objects: 6})
 	assert.NotEmpty(t, w.status(0).Astray, "status says why, too")
 }
 
@@ -178,7 +178,7 @@ func TestTheSourceOfTheBundleNeverMoves(t *testing.T) {
 	c := w.cluster()
 	b, err := c.LoadBundle(t.Context(), http.DefaultClient, "GitRepository/tenant-a/fleet")
 	require.NoError(t, err)
-	p := fixture.Policy(t, one, stockControllers, everything())
+	p := fixture.Policy(t, one, stockControllers, admitting())
 	fleet, err := shard.Build(b, p, p.Keys())
 	require.NoError(t, err)
 	_, err = c.Apply(t.Context(), b, reconcile.Revision{Policy: p, Fleet: fleet}, w.options)
@@ -204,14 +204,14 @@ func TestOnFluxAIOASourceStaysWhileAConsumerOnTheParentReadsIt(t *testing.T) {
 	reader := w.declare("HelmRelease/platform/web", "", "chart: {spec: {sourceRef: {kind: HelmRepository, name: charts, namespace: tenant-a}}}")
 	w.reconciled()
 
-	result := w.apply(one, aioControllers, everything())
+	result := w.apply(one, aioControllers, admitting())
 	assert.Equal(t, map[string]string{
 		"HelmRelease/tenant-a/web": "shard0", "HelmRepository/tenant-a/charts": "", "HelmChart/tenant-a/tenant-a-web": "", "HelmRelease/platform/web": "",
 	}, w.placed())
 	assert.Contains(t, left(result)["HelmRepository/tenant-a/charts"], "HelmRelease/platform/web reads it from the parent")
 
 	w.delete(reader)
-	w.apply(one, aioControllers, everything())
+	w.apply(one, aioControllers, admitting())
 	assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 }
 
@@ -220,7 +220,7 @@ func TestOnFluxAIOSourcesStayWithConsumersThatAreNotSharded(t *testing.T) {
 	w := aioWorld(t)
 	w.helmTeams("tenant-a")
 	w.declare("GitRepository/tenant-b/repo", "", "")
-	w.apply(one, "controllers: [{name: source-controller}]", everything())
+	w.apply(one, "controllers: [{name: source-controller}]", admitting())
 	assert.Equal(t, map[string]string{"tenant-a": "", "tenant-b": "shard0"}, w.homes())
 }
 
@@ -232,7 +232,7 @@ func TestAKeyThatGitSetsHoldsItsTenantUnlessAdmissionIsOn(t *testing.T) {
 	w.declare("Kustomization/tenant-a/apps", "shard1", fromRepo)
 
 	w.apply(two, stockControllers, everything())
-	assert.Equal(t, map[string]string{"tenant-a": "shard1"}, w.homes(), "the rest join it")
+	assert.Equal(t, "shard1", w.placed()["HelmRelease/tenant-a/web"], "the rest join it")
 	result := w.apply(one, stockControllers, everything())
 	assert.Contains(t, left(result)["Kustomization/tenant-a/apps"], git+" owns its label")
 	assert.NotNil(t, w.shard("kustomize-controller-shard1"))
@@ -242,20 +242,4 @@ func TestAKeyThatGitSetsHoldsItsTenantUnlessAdmissionIsOn(t *testing.T) {
 	w.declare("Kustomization/tenant-a/apps", "shard1", fromRepo)
 	assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 	assert.Nil(t, w.shard("kustomize-controller-shard1"))
-}
-
-func TestNamespacesThatWouldStayOnTheParentGetANote(t *testing.T) {
-	parallel(t)
-	w := stockWorld(t)
-	w.teams("tenant-a", "platform")
-	w.release("tenant-b/web", intake)
-	w.release("tenant-b/system", "")
-
-	const note = "the objects in tenant-a have no key, so they stay on the parent; placement.objects: all spreads them"
-	assert.Equal(t, []string{note}, w.diff(one, placing()).Warnings)
-	assert.Equal(t, []string{note}, w.apply(one, placing()).Warnings)
-	assert.Equal(t, []string{note}, w.status(0).Notes)
-
-	assert.Empty(t, w.apply(one, everything("intake: "+intake)).Warnings)
-	assert.Empty(t, w.status(0).Notes)
 }

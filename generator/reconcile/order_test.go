@@ -43,7 +43,7 @@ func TestEachPhaseIsConfirmedBeforeTheNext(t *testing.T) {
 		"helmrepositories/charts": consumers,
 		"helmcharts/tenant-a-web": {"HelmRepository/tenant-a/charts", "HelmRepository/tenant-b/charts"},
 	})
-	w.apply(one, stockControllers, everything())
+	w.apply(one, stockControllers, admitting())
 	assert.Equal(t, map[string]int{"shard0": 2}, w.spread())
 
 	w.reconciled()
@@ -68,7 +68,7 @@ func TestADependencyIsAwaitedThoughItsTenantHasNothingMoreToMove(t *testing.T) {
 	w.reconciled()
 
 	w.inTurn("shard0", ahead)
-	w.apply(one, stockControllers, everything())
+	w.apply(one, stockControllers, admitting())
 	assert.Equal(t, map[string]int{"shard0": 2}, w.spread())
 
 	w.reconciled()
@@ -78,10 +78,10 @@ func TestADependencyIsAwaitedThoughItsTenantHasNothingMoreToMove(t *testing.T) {
 	assert.Equal(t, map[string]int{"": 2}, w.spread())
 }
 
-// stall has no controller take the objects of a kind.
+// stall has no shard take the objects of a kind.
 func (w *world) stall(kind string) {
 	w.workers.React(func(o sandbox.Object) sandbox.Reaction {
-		if o.Kind == kind {
+		if o.Kind == kind && o.Labels[keyLabel] != "" {
 			return sandbox.Stall
 		}
 		return sandbox.Succeed
@@ -102,7 +102,7 @@ func TestSourcesStayUntilTheirConsumersHaveBeenTakenOver(t *testing.T) {
 		return send.RoundTrip(r)
 	}
 
-	result := w.apply(one, stockControllers, everything())
+	result := w.apply(one, stockControllers, admitting())
 	assert.Equal(t, map[string]string{"HelmRelease/tenant-a/web": "shard0", "HelmRepository/tenant-a/charts": "", "HelmChart/tenant-a/tenant-a-web": ""}, w.placed())
 	assert.Contains(t, left(result)["HelmRepository/tenant-a/charts"], "HelmRelease/tenant-a/web has yet to be taken over")
 }
@@ -116,7 +116,7 @@ func TestAChartFollowsARepositoryThatIsSlowToBeTakenOver(t *testing.T) {
 	w.expectSilence()
 	w.stall("HelmRepository")
 
-	w.apply(one, stockControllers, everything())
+	w.apply(one, stockControllers, admitting())
 	assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 }
 
@@ -126,18 +126,18 @@ func TestARunKilledBetweenTwoPhasesIsFinishedByTheNext(t *testing.T) {
 		t.Run("before the "+resource, func(t *testing.T) {
 			w := stockWorld(t)
 			w.teams(tenantNames(4)...)
-			w.apply(one, stockControllers, everything())
+			w.apply(one, stockControllers, admitting())
 			w.reconciled()
 			w.written()
 			ctx, kill := context.WithCancel(t.Context())
 			defer kill()
 			w.before(moveOf(resource), kill)
-			_, err := w.run(ctx, w.options, two, stockControllers, everything())
+			_, err := w.run(ctx, w.options, two, stockControllers, admitting())
 			require.ErrorIs(t, err, context.Canceled)
 			halfway := w.placed()
 
 			w.intercept = nil
-			assert.NotEmpty(t, w.apply(two, stockControllers, everything()).Moves)
+			assert.NotEmpty(t, w.apply(two, stockControllers, admitting()).Moves)
 			assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2}, w.spread())
 			for ns, key := range w.homes() {
 				assert.Equal(t, halfway["HelmRelease/"+ns+"/web"], key, "%s was turned back", ns)
@@ -157,10 +157,10 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		w.report(building, inFlight)
 		w.expectSilence()
 
-		assert.Contains(t, left(w.apply(one, stockControllers, everything()))[repository], chart+" has to move with it")
-		assert.Empty(t, w.moves())
+		assert.Contains(t, left(w.apply(one, stockControllers, admitting()))[repository], chart+" has to move with it")
+		assert.Equal(t, map[string]string{"tenant-a": ""}, w.homes())
 		w.report(building, ready)
-		w.apply(one, stockControllers, everything())
+		w.apply(one, stockControllers, admitting())
 		assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 	})
 	t.Run("the chart takes off after its repository has moved", func(t *testing.T) {
@@ -171,7 +171,7 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		w.expectSilence()
 		w.before(moveOf("helmrepositories"), func() { w.report(building, inFlight) })
 
-		w.apply(one, stockControllers, everything())
+		w.apply(one, stockControllers, admitting())
 		assert.Equal(t, map[string]string{"tenant-a": ""}, w.homes())
 	})
 	for _, resource := range []string{"helmrepositories", "helmcharts"} {
@@ -185,11 +185,11 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 				}
 				return send.RoundTrip(r)
 			}
-			w.failing("injected", one, stockControllers, everything())
+			w.failing("injected", one, stockControllers, admitting())
 			assert.Subset(t, w.placed(), map[string]string{repository: "", chart: ""})
 
 			w.intercept = nil
-			w.apply(one, stockControllers, everything())
+			w.apply(one, stockControllers, admitting())
 			assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes(), "the next run tries again")
 		})
 	}
@@ -199,10 +199,10 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		w.reconciled()
 		lift := w.refuse("source.toolkit.fluxcd.io/helmrepositories", `request.namespace == "tenant-a"`)
 		defer lift()
-		assert.Contains(t, warnings(w.apply(one, stockControllers, everything())), "admission says no")
+		assert.Contains(t, warnings(w.apply(one, stockControllers, admitting())), "admission says no")
 
 		lift()
-		w.apply(one, stockControllers, everything())
+		w.apply(one, stockControllers, admitting())
 		assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes(), "nothing went back, so the next run tries again")
 	})
 	for cause, refuse := range map[string]func(w *world, resource, when string) (lift func()){
@@ -216,10 +216,10 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 			lift := refuse(w, "source.toolkit.fluxcd.io/helmcharts", `request.namespace == "tenant-a"`)
 			defer lift()
 
-			assert.Contains(t, warnings(w.apply(one, stockControllers, everything())), cause)
+			assert.Contains(t, warnings(w.apply(one, stockControllers, admitting())), cause)
 			assert.Subset(t, w.placed(), map[string]string{repository: "", chart: "", "HelmChart/tenant-b/tenant-b-web": "shard0"})
 			w.written()
-			result, _ := w.try(one, stockControllers, everything())
+			result, _ := w.try(one, stockControllers, admitting())
 			require.Empty(t, w.moves(), "the repository does not go to and fro")
 			assert.Contains(t, left(result)[chart], "refused")
 
@@ -227,7 +227,7 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 			st := w.state()
 			st.Placement.Refused[chart] = time.Now().Add(-time.Hour)
 			w.store(st)
-			w.apply(one, stockControllers, everything())
+			w.apply(one, stockControllers, admitting())
 			assert.Equal(t, "shard0", w.homes()["tenant-a"], "it is tried again after an hour")
 		})
 	}

@@ -1,8 +1,10 @@
 package reconcile_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -76,7 +78,12 @@ func (w *world) forbidServingIntakeTwice() {
 }
 
 func isMove(r *http.Request) bool {
-	return isWrite(r) && strings.Contains(r.URL.Path, "/namespaces/tenant-")
+	if !isWrite(r) || !strings.Contains(r.URL.Path, "/namespaces/tenant-") {
+		return false
+	}
+	body, _ := r.GetBody()
+	patch, _ := io.ReadAll(body)
+	return bytes.Contains(patch, []byte(keyLabel))
 }
 
 func TestWithoutPlacementNoLabelIsWritten(t *testing.T) {

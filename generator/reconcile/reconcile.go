@@ -3,12 +3,14 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -23,9 +25,11 @@ import (
 // into the run's result, and stops nothing else; an error ends the run.
 func Apply(ctx context.Context, r *run.Run, in plan.Inputs) error {
 	r.State.NoHealing = !ptr.Deref(in.Policy.Spec.Heal, true)
+	r.State.MaxMemory = cmp.Or(in.Policy.Spec.MaxMemory, &resource.Quantity{}).Value()
 	if err := begin(ctx, r); err != nil {
 		return err
 	}
+	rollout.RaiseMemory(r)
 	if err := rollout.Heal(ctx, r); err != nil {
 		return err
 	}
@@ -61,6 +65,7 @@ func Repair(ctx context.Context, r *run.Run) error {
 	if err := begin(ctx, r); err != nil {
 		return err
 	}
+	rollout.RaiseMemory(r)
 	if err := rollout.Heal(ctx, r); err != nil {
 		return err
 	}

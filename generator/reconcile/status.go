@@ -112,7 +112,7 @@ func (c *Cluster) Status(ctx context.Context, check Check) (*Status, error) {
 	if err := k.assess(ctx); err != nil {
 		return nil, err
 	}
-	k.status.Notes = slices.Concat(r.Result.Warnings, r.State.Placement.Notes)
+	k.status.Notes = slices.Concat(r.Result.Warnings, k.raises(), r.State.Placement.Notes)
 	return k.status, nil
 }
 

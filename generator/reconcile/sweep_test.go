@@ -108,8 +108,8 @@ var scenarios = []scenario{
 		},
 	},
 	{
-		name: "several-kinds", spec: []string{one, aioControllers, everything()}, slow: true,
-		arrange:   func(w *world) { w.spreadTeams(everything()) },
+		name: "several-kinds", spec: []string{one, aioControllers, admitting()}, slow: true,
+		arrange:   func(w *world) { w.spreadTeams(admitting()) },
 		converged: func(w *world) { assert.Equal(w, map[string]int{"shard0": 3}, w.spread()) },
 	},
 	{

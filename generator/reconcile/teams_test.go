@@ -30,7 +30,7 @@ const (
 	git              = "kustomize-controller"
 )
 
-// admitting places every object in the namespaces tenant-*, and everything does so without admission.
+// admitting places every object in the namespaces tenant-*, and everything does so without admission, which leaves sources to the parent.
 func admitting(more ...string) string {
 	return "placement: {" + strings.Join(append([]string{`namespaces: ["tenant-*"]`, "objects: all"}, more...), ", ") + "}"
 }
@@ -40,7 +40,12 @@ func everything(more ...string) string { return admitting(append(more, "admissio
 // stockWorld runs a Deployment to each controller, and they reconcile their objects.
 func stockWorld(t *testing.T) *world {
 	t.Helper()
-	w := emptyWorld(t, boxOf(t))
+	return stockWorldIn(t, boxOf(t))
+}
+
+func stockWorldIn(t *testing.T, box *sandbox.Sandbox) *world {
+	t.Helper()
+	w := emptyWorld(t, box)
 	all := "controllers: [{name: " + strings.Join(flux.Names(), "}, {name: ") + "}]"
 	patched := fixture.WithParentPatches(t, fixture.Path("testdata/bundles/stock.yaml"), fixture.Policy(t, one, all))
 	w.install(string(fixture.Kustomize(t, patched)))
@@ -196,7 +201,8 @@ func moveOf(resource string) func(*http.Request) bool {
 	return func(r *http.Request) bool { return isMove(r) && strings.Contains(r.URL.Path, "/"+resource+"/") }
 }
 
-// moves returns the writes to tenants' objects since the last look at any writes.
+// moves returns the writes to tenants' objects, moves and requests to fetch alike,
+// since the last look at any writes.
 func (w *world) moves() []string {
 	return slices.DeleteFunc(w.written(), func(write string) bool { return !strings.Contains(write, "/namespaces/tenant-") })
 }

@@ -39,7 +39,7 @@ func TestAChartApartFromItsRepositoryIsSplitUntilItIsGathered(t *testing.T) {
 	w.reconciled()
 	assert.Contains(t, onlyProblem(t, w.status(0), health.Split, "tenant-a-web").Objects[0].Reason, "HelmRepository/tenant-a/charts on shard1")
 
-	w.apply(two, aioControllers, everything())
+	w.apply(two, aioControllers, admitting())
 	assert.Equal(t, map[string]string{"tenant-a": "shard1"}, w.homes())
 	assert.Empty(t, w.status(0).Problems)
 }

@@ -14,7 +14,7 @@ import (
 func TestASaturatedShardLosesItsWaitingNeighboursAndGetsNoNewTenant(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
-	spec := []string{two, oneWorker, placing("weight: work")}
+	spec := []string{two, oneWorker, placing()}
 	w.apply(spec...)
 	noisy := w.release("tenant-noisy/web", "shard0")
 	w.report(noisy, inFlight)
@@ -49,7 +49,7 @@ func workedOn(t *testing.T, tenants ...string) (host, shards string) {
 func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
 	parallel(t)
 	host, shards := workedOn(t, "tenant-0")
-	spec := []string{shards, oneWorker, placing("weight: work")}
+	spec := []string{shards, oneWorker, placing()}
 	w := newWorld(t)
 	noisy := w.release("tenant-0/web", "shard0")
 	w.release("tenant-1/web", "shard0")
@@ -75,13 +75,27 @@ func TestTenantsAreBalancedByTheirWorkerTime(t *testing.T) {
 		w.release(ns+"/web", fmt.Sprint("shard", i/2))
 	}
 
-	result := w.apply(shards, placing("weight: work"))
+	result := w.apply(shards, placing())
 	assert.Empty(t, result.Moves, "with no measurement, counts decide")
-	assert.Contains(t, warnings(result), "cannot be reached")
 
 	w.startedLongAgo(shard0)
 	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
-	w.apply(shards, placing("weight: work"))
+	w.apply(shards, placing())
 	assert.NotEqual(t, w.homes()["tenant-0"], w.homes()["tenant-1"])
-	assert.Empty(t, w.apply(shards, placing("weight: work", "rebalance: {cooldown: 1s}")).Moves)
+	assert.Empty(t, w.apply(shards, placing("rebalance: {cooldown: 1s}")).Moves)
+}
+
+func TestWorkCountsWhereverTheRestOfItsTenantIs(t *testing.T) {
+	parallel(t)
+	host, shards := workedOn(t, "tenant-0")
+	w := newWorld(t)
+	w.apply(shards, placing())
+	w.release("tenant-0/web", "shard0")
+	w.report(w.release("tenant-0/zz-last", "shard1"), inFlight)
+	w.startedLongAgo(shard0)
+	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
+
+	w.apply(shards, placing("pins: {tenant-0: shard0}"))
+	assert.Equal(t, "shard1", w.keys()["tenant-0/zz-last"])
+	assert.Positive(t, w.state().Work.Rates["tenant-0"])
 }

@@ -24,6 +24,8 @@ type evidence struct {
 	harmless bool
 	// ownSpec: it is draining, and took nothing from the revision.
 	ownSpec bool
+	// raise: its change did no more than raise its memory limit. outOfMemory: it was killed for memory.
+	raise, outOfMemory bool
 	// late: it passed in this run, or it crashes.
 	late bool
 }
@@ -78,11 +80,11 @@ func blameNew(e evidence) remedy {
 func blameTrial(e evidence) remedy {
 	excused := e.noWorse && e.blameless
 	switch {
-	case excused && !e.wasInChange:
+	case excused && !e.wasInChange, e.raise && e.outOfMemory:
 		return report
 	case excused || e.harmless:
 		return block
-	case e.ownSpec || e.undecided:
+	case e.ownSpec || e.raise || e.undecided:
 		return restore
 	}
 	return restoreAndHold
@@ -96,6 +98,8 @@ func (ro *rollout) evidence(s *shard, f failure) evidence {
 		blameless:   ro.blameless(s),
 		noWorse:     s.wasSilent && ro.Fleet.Verdict(s.Name()) == health.Silent || s.wasCrashing && crashes,
 		wasInChange: s.before.Phase.InChange(),
+		raise:       s.isRaise(s.record.Fallback),
+		outOfMemory: ro.Fleet.Pod(s.Name()).OutOfMemory(),
 		late:        s.passed || crashes,
 	}
 	if fallback := s.record.Fallback; fallback != nil {

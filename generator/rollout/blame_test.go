@@ -24,6 +24,8 @@ func TestWhatIsDoneAboutAFailedGate(t *testing.T) {
 		"shardgen had made it sick":               {evidence{phase: state.Trial, noWorse: true, blameless: true, wasInChange: true}, block},
 		"it only gave up the intake key":          {evidence{phase: state.Trial, harmless: true}, block},
 		"a draining one fails on its own spec":    {evidence{phase: state.Trial, blameless: true, ownSpec: true}, restore},
+		"a raised limit is still too low":         {evidence{phase: state.Trial, raise: true, outOfMemory: true}, report},
+		"a raised limit passes a quota":           {evidence{phase: state.Trial, raise: true}, restore},
 		"one crashes on probation":                {evidence{phase: state.Probation, late: true}, restoreAll},
 		"one loses its node on probation":         {evidence{phase: state.Probation}, report},
 		"a restore does not come up":              {evidence{phase: state.Restoring}, block},

@@ -94,9 +94,11 @@ func (ro *rollout) enrol(s *shard) {
 
 func (ro *rollout) describe(s *shard) {
 	s.change = run.ChangeOf(s.Spec, s.diff)
-	switch {
+	switch raise := s.describeRaise(ro.Fleet.Deployment(s.Name())); {
 	case s.Adopting:
 		s.change.Reason = "adopted"
+	case s.diff.Any() && !s.isApplied() && raise != "":
+		s.change.Reason = raise
 	case s.diff.Any() && s.atRest() && s.isApplied():
 		s.change.Drift = true
 		s.change.Reason = "drift"

@@ -54,7 +54,7 @@ func (ro *rollout) pass(s *shard) {
 		s.passed = true
 		record.Good = s.Spec
 	}
-	if record.Phase == state.Trial && ro.plan.RollsOut() && !s.change.Drift && !s.Adopting {
+	if record.Phase == state.Trial && ro.plan.RollsOut() && !s.change.Drift && !s.Adopting && !s.isRaise(record.Fallback) {
 		// By the time that the way back is needed, the intake key may be another shard's.
 		if previous := companion.WithIntake(record.Fallback, companion.IntakeKeys(s.Spec)); !sameSpec(previous, s.Spec) {
 			advance(record, tookRevision)

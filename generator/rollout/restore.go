@@ -77,6 +77,9 @@ func (ro *rollout) aimAtFallback(s *shard) {
 	if wasRepair && ro.State.Intake.Holder == s.Name() && len(companion.IntakeKeys(fallback)) == 0 {
 		ro.State.Intake.Holder = ""
 	}
+	if s.isRaise(fallback) && !s.passed {
+		record.Memory = 0
+	}
 	advance(record, failed)
 	record.Fallback = fallback
 	s.before = *record

@@ -28,6 +28,8 @@ type State struct {
 	Count int `json:"count,omitempty"`
 	// NoHealing is the policy's heal: false. It is stored for a run that cannot read its inputs.
 	NoHealing bool `json:"noHealing,omitempty"`
+	// MaxMemory is the policy's in bytes, or 0, and is stored for the same reason.
+	MaxMemory int64 `json:"maxMemory,omitempty"`
 	// CronJob names the one that has been running shardgen, so that status can tell when it has gone.
 	CronJob string `json:"cronJob,omitempty"`
 	// Warned fingerprints the last run's warnings, which are no news in the next.
@@ -66,6 +68,8 @@ type Shard struct {
 	// Deny and CanaryPatch are the policy's, for runs that have none.
 	Deny        []string        `json:"deny,omitempty"`
 	CanaryPatch json.RawMessage `json:"canaryPatch,omitempty"`
+	// Memory is the limit in bytes that it was raised to, once it had been killed for memory.
+	Memory int64 `json:"memory,omitempty"`
 	// Repairs counts the times that drift was undone.
 	Repairs int     `json:"repairs,omitempty"`
 	Healing Healing `json:"healing,omitzero"`

@@ -7,18 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 )
@@ -169,17 +165,7 @@ func (c cluster) runCronJob() outcome {
 	return c.finished(name)
 }
 
-// assertNeverUpgraded reads Helm's own records, of which each revision has one.
-func (c cluster) assertNeverUpgraded(f *fleet) {
-	c.Helper()
-	var records corev1.SecretList
-	require.NoError(c, c.client.List(c.Context(), &records, client.MatchingLabels{"owner": "helm"}))
-	assert.Len(c, records.Items, f.teams)
-	for _, record := range records.Items {
-		assert.True(c, strings.HasSuffix(record.Name, ".v1"), "%s/%s", record.Namespace, record.Name)
-		assert.Equal(c, "deployed", record.Labels["status"], record.Namespace)
-	}
-}
+func (c cluster) assertNeverUpgraded(f *fleet) { c.assertFirstRevisions(f.teams) }
 
 const fluxKustomization = `apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

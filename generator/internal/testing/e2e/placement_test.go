@@ -126,7 +126,12 @@ func (c cluster) awaitSpread(f *fleet, shards int) {
 
 func (c cluster) spread(f *fleet, shards int) (loads map[string]int, flaw string) {
 	keys := map[string]string{}
+	admission := c.servesAdmission()
 	for _, o := range c.teamObjects() {
+		if source := o.Kind != "HelmRelease" && o.Kind != "Kustomization"; source && !admission {
+			assert.Empty(c, o.key(), "without admission, %s belongs on the parent", o)
+			continue
+		}
 		if known, seen := keys[o.Namespace]; o.key() == "" || seen && known != o.key() {
 			return nil, fmt.Sprintf("%s has the key %q, and its team %q", o, o.key(), known)
 		}

@@ -32,6 +32,8 @@ type Status struct {
 	Artifact           struct {
 		URL string `json:"url"`
 	} `json:"artifact,omitzero"`
+	LastScan *struct{} `json:"lastScanResult,omitempty"`
+	Handled  string    `json:"lastHandledReconcileAt,omitempty"`
 	// Deployment and Pod are those that reconciled it last.
 	Deployment string `json:"deployment"`
 	Pod        string `json:"pod"`
@@ -58,6 +60,9 @@ func (o Object) TakenOver(keyLabel string) bool {
 	}
 	return o.Status.Deployment != "" && !strings.Contains(o.Status.Deployment, "-shard")
 }
+
+// Request returns the last request to reconcile it.
+func (o Object) Request() string { return o.Annotations[fluxmeta.ReconcileRequestAnnotation] }
 
 func (o Object) isCanary() bool { return o.Labels[owner.ShardLabel] != "" }
 

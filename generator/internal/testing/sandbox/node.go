@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -58,6 +59,8 @@ type Node struct {
 	faults map[string]Fault
 	starts map[string]int
 	serial int
+	// needs holds the bytes of memory that pods take, by Deployment.
+	needs map[string]int64
 	// cordoned: no new pod can be scheduled.
 	cordoned bool
 	// onChange sees the running Deployments after each change.
@@ -74,7 +77,7 @@ type running struct {
 
 // StartNode runs a node until the function that it returns is called.
 func (s *Sandbox) StartNode(ctx context.Context) (*Node, func(), error) {
-	n := &Node{client: s.Client, pods: map[client.ObjectKey]*running{}, faults: map[string]Fault{}, starts: map[string]int{}}
+	n := &Node{client: s.Client, pods: map[client.ObjectKey]*running{}, faults: map[string]Fault{}, starts: map[string]int{}, needs: map[string]int64{}}
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	stop := func() { cancel(); watching.Wait() }
@@ -127,6 +130,14 @@ func (n *Node) Break(ctx context.Context, namespace, name string, fault Fault) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	n.faults[name] = fault
+	n.sync(ctx, client.ObjectKey{Namespace: namespace, Name: name})
+}
+
+// Need has a Deployment's pods take so much memory, and be killed if their limit is lower.
+func (n *Node) Need(ctx context.Context, namespace, name string, memory resource.Quantity) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.needs[name] = memory.Value()
 	n.sync(ctx, client.ObjectKey{Namespace: namespace, Name: name})
 }
 
@@ -269,6 +280,9 @@ func (n *Node) run(ctx context.Context, key client.ObjectKey, d *appsv1.Deployme
 }
 
 func (n *Node) faultOf(d *appsv1.Deployment) Fault {
+	if limit := companion.MemoryLimit(d); limit > 0 && limit < n.needs[d.Name] {
+		return OOM
+	}
 	for _, v := range d.Spec.Template.Spec.Containers[0].Env {
 		if v.Name == standin.FaultVar && n.faults[d.Name] == None {
 			return Fault(v.Value)

@@ -20,7 +20,7 @@ import (
 )
 
 // Workers reconcile Flux objects on behalf of a node's pods. Each pod takes each object
-// that it watches once: it writes the status, and gives a source an artifact at its own address.
+// that it watches once, and again on request: it writes the status, and gives a source an artifact at its own address.
 // They leave an object that is suspended, in flight or being deleted as it is.
 type Workers struct {
 	node *Node
@@ -115,7 +115,7 @@ func (w *Workers) due(ctx context.Context) (work []func() error) {
 		kind, _ := flux.KindNamed(o.Kind)
 		candidates := processes[kind.Controller()]
 		i := slices.IndexFunc(candidates, func(p process) bool { return p.Matches(o.Namespace, o.Labels) })
-		if i < 0 || o.Status.Pod == candidates[i].pod || !o.isIdle() {
+		if i < 0 || o.Status.Pod == candidates[i].pod && o.Status.Handled == o.Request() || !o.isIdle() {
 			continue
 		}
 		if reaction := w.rule(o); reaction != Stall {
@@ -132,7 +132,7 @@ func (w *Workers) reconcile(ctx context.Context, by process, o Object, reaction 
 		ready.Status, ready.Reason = metav1.ConditionFalse, fluxmeta.FailedReason
 	}
 	next := Object{ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.ResourceVersion}}
-	next.Status = Status{ObservedGeneration: o.Generation, Deployment: by.deployment, Pod: by.pod}
+	next.Status = Status{ObservedGeneration: o.Generation, Deployment: by.deployment, Pod: by.pod, Handled: o.Request()}
 	meta.SetStatusCondition(&next.Status.Conditions, ready)
 	if reaction == Linger {
 		next.Status.Lingers = true
@@ -140,6 +140,9 @@ func (w *Workers) reconcile(ctx context.Context, by process, o Object, reaction 
 	}
 	if kind.IsSource() {
 		next.Status.Artifact.URL = fmt.Sprintf("http://%s.svc.cluster.local./%s/%s.tgz", by.deployment, o.Namespace, o.Name)
+	}
+	if kind == flux.ImageRepository {
+		next.Status.LastScan = &struct{}{}
 	}
 	patch, err := json.Marshal(next)
 	if err != nil {
