@@ -14,6 +14,7 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 
@@ -26,44 +27,57 @@ import (
 // tenantKinds are those of a tenant's five objects, in the order in which they move.
 var tenantKinds = []flux.Kind{flux.HelmRelease, flux.Kustomization, flux.GitRepository, flux.HelmRepository, flux.HelmChart}
 
-// BenchmarkTenants places unlabelled tenants, beside a client that does nothing but send
-// the same PATCHes. That client waits for no controller.
-func BenchmarkTenants(b *testing.B) {
-	for _, tenants := range []int{200, 2000} {
-		b.Run(fmt.Sprint(tenants, "-tenants"), func(b *testing.B) { placeTenants(b, tenants, false, false) })
-	}
-	b.Run("200-tenants-with-controllers", func(b *testing.B) { placeTenants(b, 200, true, false) })
-	b.Run("200-tenants-with-admission", func(b *testing.B) { placeTenants(b, 200, true, true) })
+// layout is a cluster's unlabelled objects, and what works on them.
+type layout struct {
+	create                 func(*testing.B)
+	controllers, admission bool
+	// consumers is true if there is no source among them, and so no shard for one.
+	consumers bool
 }
 
-func placeTenants(b *testing.B, tenants int, controllers, admission bool) {
-	fleet := []string{counted(4), "controllers: [{name: source-controller}, {name: kustomize-controller}, {name: helm-controller}]"}
+// BenchmarkTenants places unlabelled tenants, beside a client that does nothing but send
+// the same PATCHes. That client waits for no controller, and meets no admission policy.
+func BenchmarkTenants(b *testing.B) {
+	teams := func(tenants int) func(*testing.B) { return func(b *testing.B) { createTenants(b, tenants) } }
+	b.Run("200-tenants", layout{create: teams(200), admission: true}.place)
+	b.Run("2000-tenants", layout{create: teams(2000), admission: true}.place)
+	b.Run("200-tenants-with-controllers", layout{create: teams(200), controllers: true, admission: true}.place)
+	b.Run("20000-in-one-namespace", layout{create: createShared, consumers: true}.place)
+	b.Run("20000-in-one-namespace-with-admission", layout{create: createShared, consumers: true, admission: true}.place)
+}
+
+func (l layout) place(b *testing.B) {
+	controllers := "{name: kustomize-controller}, {name: helm-controller}"
+	if !l.consumers {
+		controllers += ", {name: source-controller}"
+	}
+	fleet := []string{counted(4), "controllers: [" + controllers + "]"}
 	stock := fixture.WithParentPatches(b, fixture.Path("testdata/bundles/stock.yaml"), fixture.Policy(b, fleet...))
 	node := reset(b)
 	must(b, box.Kubectl, "-n", namespace, "delete", "deployment/flux")
 	require.NoError(b, box.Install(b.Context(), fixture.Kustomize(b, stock)))
 	must(b, shardgen, append(applying(b, fleet...), "--bundle", stock)...)
-	createTenants(b, tenants)
+	l.create(b)
 
-	placement := fmt.Sprintf(`placement: {namespaces: ["tenant-*"], objects: all, admission: %t}`, admission)
+	placement := fmt.Sprintf("placement: {objects: all, admission: %t}", l.admission)
 	apply := append(applying(b, append(fleet, placement)...), "--bundle", stock)
-	if controllers {
+	if l.controllers {
 		_, stop, err := node.StartWorkers(b.Context(), 100*time.Millisecond)
 		require.NoError(b, err)
 		b.Cleanup(stop)
 	} else { // nothing takes an object over, so there is nothing to wait for
 		apply = append(apply, "--ping-timeout=0")
 	}
-	quiet := func() map[string]sandbox.Object { return atRest(b, controllers) }
+	quiet := func() map[string]sandbox.Object { return atRest(b, l.controllers) }
 	spread := func(o sandbox.Object) *string { return new(fmt.Sprint("shard", o.Namespace[len(o.Namespace)-1]%4)) }
 	none := func(sandbox.Object) *string { return nil }
 
 	bare := (relabel(b, quiet(), spread) + relabel(b, quiet(), none)) / 2
-	quiet()
+	objects := len(quiet())
 	written := tenantWrites(b)
 	place := measure(b, 1, map[string][]string{"place": asJob(apply...)})["place"].wall[0]
-	// This includes a ping of each of the twelve shards.
-	b.ReportMetric(written()/float64(tenants*len(tenantKinds)), "writes/object")
+	// This includes a ping of each shard.
+	b.ReportMetric(written()/float64(objects), "writes/object")
 	for _, o := range quiet() {
 		require.NotEmpty(b, o.Labels[keyLabel], o.String())
 	}
@@ -131,6 +145,27 @@ func createTenants(b *testing.B, tenants int) {
 			o := model.DeepCopy()
 			o.SetNamespace(home)
 			err = errors.Join(err, createReconciled(ctx, o))
+		}
+		return err
+	})
+}
+
+// createShared fills Flux's namespace with 10,000 releases, five to a target, and 10,000 Kustomizations that have none.
+func createShared(b *testing.B) {
+	b.Helper()
+	models, err := ssautils.ReadObjects(strings.NewReader(read(b, "testdata/release.yaml") + "\n---\n" + read(b, "testdata/tenant.yaml")))
+	require.NoError(b, err)
+	inParallel(b, 10_000, func(ctx context.Context, n int) (err error) {
+		for _, model := range models {
+			o := model.DeepCopy()
+			o.SetNamespace(namespace)
+			o.SetName(fmt.Sprint("application-", n))
+			switch unstructured.RemoveNestedField(o.Object, "spec", "targetNamespace"); o.GetKind() {
+			case flux.HelmRelease.Kind:
+				err = errors.Join(err, unstructured.SetNestedField(o.Object, fmt.Sprint("tenant-", n/5), "spec", "targetNamespace"), createReconciled(ctx, o))
+			case flux.Kustomization.Kind:
+				err = errors.Join(err, createReconciled(ctx, o))
+			}
 		}
 		return err
 	})
