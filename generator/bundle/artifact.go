@@ -13,11 +13,8 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"github.com/fluxcd/pkg/kustomize"
 	"github.com/fluxcd/pkg/tar"
 	"github.com/opencontainers/go-digest"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/resource"
 
@@ -155,10 +152,10 @@ func (a Artifact) addFluxSettings(l location) error {
 	if err := checkKustomization(new(input.Parser), l.name(file), text); err != nil {
 		return err
 	}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(a.Kustomization)
+	generator, err := fluxGenerator(l.Root, a.Kustomization)
 	if err != nil {
 		return err
 	}
-	_, err = kustomize.NewGenerator(l.Root, unstructured.Unstructured{Object: fields}).WriteFile(l.Path)
+	_, err = generator.WriteFile(l.Path)
 	return err
 }

@@ -28,7 +28,16 @@ const (
 	maxBuildCPU    = 10 * time.Second
 	// maxReadCPU is for the step before, which reads every file of what may be a large repository.
 	maxReadCPU = time.Minute
+	// wholeFactor widens them for a whole build, which runs on a workstation and not in the Job.
+	wholeFactor = 8
 )
+
+func (l location) limits() (memory uint64, cpu time.Duration) {
+	if l.Whole {
+		return wholeFactor * maxBuildMemory, wholeFactor * maxBuildCPU
+	}
+	return maxBuildMemory, maxBuildCPU
+}
 
 // buildVariable marks that process, and holds the location that it is to build.
 const buildVariable = "_SHARDGEN_BUILD"
@@ -47,7 +56,7 @@ func init() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // until the first process ends
 		os.Exit(1)
 	}()
-	limitMemory()
+	limitMemory(l)
 	result, err := buildWithinLimits(l)
 	if err != nil {
 		result.Problems = l.buildFailed(l.Path, err)
@@ -58,22 +67,25 @@ func init() {
 	os.Exit(0)
 }
 
-func limitMemory() {
+func limitMemory(l location) {
+	memory, _ := l.limits()
 	// Garbage is collected well before it could count against the limit.
-	debug.SetMemoryLimit(maxBuildMemory * 3 / 4)
+	debug.SetMemoryLimit(int64(memory) * 3 / 4)
 	// A few huge allocations can outrun withinLimits, so the kernel has a limit
 	// too. git would inherit it, but the Job's image has no git.
 	if _, err := exec.LookPath("git"); err != nil && runtime.GOOS == "linux" {
-		const limit = maxBuildMemory + 80<<20                                               // the Go runtime maps more than it uses
+		limit := memory + 80<<20                                                            // the Go runtime maps more than it uses
 		_ = syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: limit, Max: limit}) // it fails if a lower one is set
 	}
 }
 
-var (
-	memoryLimit = fmt.Sprintf("%d MiB of memory", maxBuildMemory>>20)
-	// outOfMemory matches how the Go runtime dies when the kernel denies it memory. A panic reads otherwise.
-	outOfMemory = regexp.MustCompile(`(?m)^(fatal error|SIGSEGV):`)
-)
+func (l location) memoryLimit() string {
+	memory, _ := l.limits()
+	return fmt.Sprintf("%d MiB of memory", memory>>20)
+}
+
+// outOfMemory matches how the Go runtime dies when the kernel denies it memory. A panic reads otherwise.
+var outOfMemory = regexp.MustCompile(`(?m)^(fatal error|SIGSEGV):`)
 
 // buildInOwnProcess starts that process, and waits for its result.
 func buildInOwnProcess(ctx context.Context, l location) (buildResult, error) {
@@ -88,7 +100,7 @@ func buildInOwnProcess(ctx context.Context, l location) (buildResult, error) {
 	}
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Env = append(os.Environ(), buildVariable+"="+string(request))
-	if l.Root != "" {
+	if l.offline() {
 		cmd.Env = append(cmd.Env, "PATH=") // without git, kustomize cannot clone
 	}
 	var stderr bytes.Buffer
@@ -98,9 +110,12 @@ func buildInOwnProcess(ctx context.Context, l location) (buildResult, error) {
 	}
 	reply, err := cmd.Output()
 	if err != nil && outOfMemory.Match(stderr.Bytes()) {
-		return buildResult{Problems: tooCostly(l, memoryLimit)}, nil
+		return buildResult{Problems: tooCostly(l, l.memoryLimit())}, nil
 	}
-	_, _ = stderr.WriteTo(os.Stderr) // kustomize's warnings
+	// kustomize's warnings name no file, so they help only with a folder that the user named.
+	if err != nil || !l.offline() {
+		_, _ = stderr.WriteTo(os.Stderr)
+	}
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
 	}
@@ -113,7 +128,8 @@ func buildWithinLimits(l location) (buildResult, error) {
 	if err != nil {
 		return buildResult{}, err
 	}
-	return withinLimits(l, maxBuildCPU, g.runKustomize)
+	_, cpu := l.limits()
+	return withinLimits(l, cpu, g.runKustomize)
 }
 
 // withinLimits stops waiting for work at a limit. The work then runs on until the process ends.
@@ -126,6 +142,7 @@ func withinLimits[T any](l location, maxCPU time.Duration, work func() (T, error
 		done <- err
 	}()
 	start := cpuTime()
+	memory, _ := l.limits()
 	for {
 		select {
 		case err := <-done:
@@ -133,8 +150,8 @@ func withinLimits[T any](l location, maxCPU time.Duration, work func() (T, error
 		case <-time.After(5 * time.Millisecond):
 		}
 		switch {
-		case memoryInUse() > maxBuildMemory:
-			return none, tooCostly(l, memoryLimit)
+		case memoryInUse() > memory:
+			return none, tooCostly(l, l.memoryLimit())
 		case cpuTime()-start > maxCPU:
 			return none, tooCostly(l, fmt.Sprintf("%.0f s of CPU time", maxCPU.Seconds()))
 		}

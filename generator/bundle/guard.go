@@ -61,11 +61,15 @@ func newGuard(l location) (*guard, error) {
 		return nil, err
 	}
 	file := kustomizationIn(dir.String())
-	if file == "" {
+	switch {
+	case l.Kustomization != nil:
+		file, err = g.addFluxSettings(dir.String())
+	case file == "":
 		file = dir.Join(konfig.DefaultKustomizationFileName())
-		if g.replaced[file], err = generateKustomization(dir.String(), false); err != nil {
-			return nil, err
-		}
+		g.replaced[file], err = generateKustomization(dir.String(), false)
+	}
+	if err != nil {
+		return nil, err
 	}
 	g.top = g.folder(file, 0)
 	g.trim(g.top)
@@ -143,7 +147,7 @@ var remote = regexp.MustCompile(`(?i)^(https?:|(ssh|file)://|git::|github\.com[/
 
 // checkLocal refuses a remote path in an artifact, at the line of a kustomization that names it.
 func (g *guard) checkLocal(path string) {
-	if g.Root == "" || !remote.MatchString(path) {
+	if !g.offline() || !remote.MatchString(path) {
 		return
 	}
 	at := problem.Position{File: g.name(g.Path)}

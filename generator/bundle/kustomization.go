@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
+	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/input"
 	"github.com/flux-shardgen/shardgen/generator/problem"
@@ -57,6 +57,9 @@ func checkKustomization(yaml *input.Parser, name, text string) error {
 	return nil
 }
 
+// ListManifests returns a kustomization of all that Flux applies from a folder that has none.
+func ListManifests(dir string) ([]byte, error) { return generateKustomization(dir, true) }
+
 // generateKustomization returns the one that Flux gives a folder that has none.
 // Flux's own generator parses every file whole, which a large repository has no memory for.
 func generateKustomization(dir string, withHidden bool) ([]byte, error) {
@@ -71,5 +74,5 @@ func generateKustomization(dir string, withHidden bool) ([]byte, error) {
 			k.Resources = append(k.Resources, "."+strings.TrimPrefix(path, dir))
 		}
 	}
-	return json.Marshal(k)
+	return kubeyaml.Marshal(k)
 }

@@ -19,7 +19,8 @@ import (
 
 // buildResult is what the process that runs kustomize hands back.
 type buildResult struct {
-	// Workloads are the Deployments and Services, as YAML. Others are the rest of usedKinds.
+	// Workloads are the Deployments and Services, as YAML. Others are the rest of usedKinds,
+	// or every object of a whole build.
 	Workloads, Others []string
 	// Prefix and Suffix are what the top kustomization adds to names.
 	Prefix, Suffix string
@@ -31,12 +32,9 @@ type buildResult struct {
 // build reads what kustomize makes of a folder. Its lines count in the objects
 // as built, since patches leave no line in any one file.
 func (l location) build(ctx context.Context, postBuild func(*resource.Resource) error) (*Bundle, error) {
-	result, err := buildInOwnProcess(ctx, l)
+	result, err := l.runBuild(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%s: running kustomize: %w", l.name(l.Path), err)
-	}
-	if result.Problems != nil {
-		return nil, result.Problems
+		return nil, err
 	}
 	var manifests strings.Builder
 	for i, text := range slices.Concat(result.Workloads, result.Others) {
@@ -55,6 +53,14 @@ func (l location) build(ctx context.Context, postBuild func(*resource.Resource) 
 		d.patchNames = result.patchNames(d.Name)
 	}
 	return b, nil
+}
+
+func (l location) runBuild(ctx context.Context) (buildResult, error) {
+	result, err := buildInOwnProcess(ctx, l)
+	if err != nil {
+		return result, fmt.Errorf("%s: running kustomize: %w", l.name(l.Path), err)
+	}
+	return result, result.Problems.Err()
 }
 
 func rewrite(text string, postBuild func(*resource.Resource) error) (string, error) {
@@ -97,7 +103,7 @@ func (g *guard) runKustomize() (buildResult, error) {
 	size := 0
 	for _, object := range objects.Resources() {
 		kind := object.GetKind()
-		if !slices.Contains(usedKinds, kind) {
+		if !g.Whole && !slices.Contains(usedKinds, kind) {
 			continue
 		}
 		text, err := object.AsYAML()
@@ -107,7 +113,7 @@ func (g *guard) runKustomize() (buildResult, error) {
 			return buildResult{}, err
 		case size > maxSize:
 			return buildResult{}, input.TooLarge(g.name(g.Path)+" (built)", maxSize)
-		case kind == "Deployment" || kind == "Service":
+		case !g.Whole && (kind == "Deployment" || kind == "Service"):
 			result.Workloads = append(result.Workloads, string(text))
 		default:
 			result.Others = append(result.Others, string(text))
@@ -122,6 +128,16 @@ func (l location) buildFailed(path string, err error) problem.List {
 		return problems
 	}
 	return problem.List{{Position: problem.Position{File: l.name(path)},
-		Message: "kustomize cannot build it: " + strings.ReplaceAll(err.Error(), l.Root, l.Artifact),
+		Message: "kustomize cannot build it: " + lastWords(strings.ReplaceAll(err.Error(), l.Root, l.Artifact)),
 		Remedy:  `fix it until "kustomize build" passes`}}
+}
+
+// lastWords fits an error of kustomize's on a line. It begins with each folder on the way, may quote a whole patch, and ends with the cause.
+func lastWords(text string) string {
+	const limit = 300
+	letters := []rune(strings.Join(strings.Fields(text), " "))
+	if len(letters) <= limit {
+		return string(letters)
+	}
+	return "…" + string(letters[len(letters)-limit:])
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/kustomize/api/resource"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/input"
@@ -24,7 +25,13 @@ type location struct {
 	Path string
 	// Root is the unpacked artifact that Path lies in, if any, and Artifact is its name.
 	Root, Artifact string
+	// Whole and Kustomization are for a [Folder].
+	Whole         bool
+	Kustomization *kustomizev1.Kustomization
 }
+
+// offline reports whether the build may fetch nothing.
+func (l location) offline() bool { return l.Root != "" || l.Whole }
 
 // name returns what problems call a file.
 func (l location) name(file string) string { return l.Artifact + strings.TrimPrefix(file, l.Root) }

@@ -33,6 +33,9 @@ var podSelectors = map[string][]string{
 	"CiliumNetworkPolicy": {"endpointSelector"},
 }
 
+// IsNeighbour reports whether objects of a kind are among a bundle's neighbours.
+func IsNeighbour(kind string) bool { return podSelectors[kind] != nil }
+
 func neighbourOf(object input.Node) Neighbour {
 	id := identify(object)
 	n := Neighbour{Kind: id.kind, Namespace: id.namespace, Name: id.name, At: id.at}

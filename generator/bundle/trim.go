@@ -33,7 +33,7 @@ func (g *guard) trim(top *folder) {
 	for _, o := range top.outputs {
 		values += o.values
 	}
-	if g.refusal != nil || len(top.outputs) <= smallObjects && values <= smallValues {
+	if g.refusal != nil || g.Whole || len(top.outputs) <= smallObjects && values <= smallValues {
 		return
 	}
 	keepFlux(top)

@@ -59,6 +59,11 @@ func (b *builder) auditWatch() {
 		b.problems.Refuse(b.parent.At(path), err.Error(), "correct it in the bundle")
 		return
 	}
+	if parent.Namespace != "" && b.policy.Spec.Placement != nil {
+		b.problems.Refuse(b.parent.At(containerPath(b.container)+".args"),
+			fmt.Sprintf("the parent's %s has --watch-all-namespaces=false, so its shards could not serve the tenants that are placed on them", b.controller.Name),
+			"remove that flag, or use a policy with no spec.placement")
+	}
 	// A shard that asks for its own keys alone is apart from every other shard.
 	own, err := flux.WatchOf(c, b.parent.Namespace)
 	keys := own.Keys(label)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
@@ -29,8 +28,8 @@ func (r *repository) anchorPath() string { return path.Join(r.flux, anchorFile) 
 
 func (r *repository) hasAnchorFile() bool { return exists(r.onDisk(r.anchorPath())) }
 
-func findAnchor(built resmap.ResMap, p *policy.Policy) *resource.Resource {
-	for _, object := range built.Resources() {
+func findAnchor(built objects, p *policy.Policy) *resource.Resource {
+	for _, object := range built {
 		if object.GetKind() == anchorKind && object.GetName() == policy.AnchorName(p.Metadata.Name) {
 			return object
 		}

@@ -13,12 +13,9 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"github.com/fluxcd/pkg/kustomize"
-	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
 	"github.com/opencontainers/go-digest"
-	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/changeset"
@@ -32,6 +29,8 @@ type artifact struct {
 	// scratch holds root, and the archive of it.
 	scratch, root string
 	ignored       gitignore.Matcher
+	// terraform are the repository's Terraform files, whether or not the source has them.
+	terraform []string
 }
 
 func newArtifact(r *repository, scratch string) (*artifact, error) {
@@ -59,7 +58,10 @@ func (a *artifact) copyFile(name string, entry fs.DirEntry, err error) error {
 		return err
 	case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == filepath.Base(a.scratch)):
 		return fs.SkipDir
-	case !entry.Type().IsRegular() || a.ignores(name):
+	case isTerraform(name):
+		a.terraform = append(a.terraform, name)
+	}
+	if !entry.Type().IsRegular() || a.ignores(name) {
 		return nil
 	}
 	content, err := os.ReadFile(a.onDisk(name))
@@ -94,19 +96,8 @@ func (a *artifact) bundle(ctx context.Context) (*bundle.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	sync, err := toUnstructured(a.sync)
-	if err != nil {
-		return nil, err
-	}
 	source := bundle.Artifact{Name: a.top, URL: "file:///archive", Digest: sum.String(), Path: a.cluster, Kustomization: a.sync}
-	if a.sync.Spec.PostBuild != nil {
-		// Variables that are in the cluster cannot be read here, and take their defaults.
-		source.PostBuild = func(object *resource.Resource) error {
-			_, err := kustomize.SubstituteVariables(ctx, nil, sync, object,
-				kustomize.SubstituteWithDryRun(true), kustomize.SubstituteWithAlways(true))
-			return err
-		}
-	}
+	source.PostBuild = func(object *resource.Resource) error { return substitute(ctx, a.sync, object) }
 	return bundle.Fetch(ctx, &http.Client{Transport: http.NewFileTransportFS(os.DirFS(a.scratch))}, source)
 }
 
@@ -122,34 +113,7 @@ func (a *artifact) pack(name string) (digest.Digest, error) {
 	return sum.Digest(), err
 }
 
-// build returns what kustomize-controller would apply for a Flux Kustomization.
-func (a *artifact) build(k *kustomizev1.Kustomization) (resmap.ResMap, error) {
-	built, err := a.generateAndBuild(k)
-	if err != nil {
-		cause := strings.ReplaceAll(err.Error(), a.root, a.top)
-		return nil, a.refuse(pathOf(k), "Flux could not build it: "+cause, `fix it until "flux build kustomization" passes`)
-	}
-	return built, nil
-}
-
-func (a *artifact) generateAndBuild(k *kustomizev1.Kustomization) (resmap.ResMap, error) {
-	object, err := toUnstructured(k)
-	if err != nil {
-		return nil, err
-	}
-	dir := filepath.Join(a.root, pathOf(k))
-	generated, name, _, err := kustomize.NewGenerator(a.root, object).GenerateManifest(dir)
-	if err != nil {
-		return nil, err
-	}
-	disk, err := securefs.MakeFsOnDiskSecure(a.root)
-	if err != nil {
-		return nil, err
-	}
-	// The generated file stays in memory, or the next build would take it for the owner's.
-	files := securefs.MakeFsInMemory(disk)
-	if err := files.WriteFile(name, generated); err != nil {
-		return nil, err
-	}
-	return kustomize.Build(files, dir)
+// build returns what kustomize-controller would apply for a Flux Kustomization whose source is at root.
+func (a *artifact) build(ctx context.Context, root string, k *kustomizev1.Kustomization) (objects, error) {
+	return bundle.Folder{Path: filepath.Join(root, pathOf(k)), Root: root, RootName: a.top, Kustomization: k}.Build(ctx)
 }

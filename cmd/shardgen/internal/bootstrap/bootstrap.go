@@ -4,18 +4,21 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"os"
 	"path"
 	"slices"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/changeset"
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/shard"
@@ -36,12 +39,14 @@ type Result struct {
 	Policy     *policy.Policy
 	PolicyFile string
 	Warnings   problem.List
+	// Unread names the Flux Kustomizations whose objects could not be seen.
+	Unread []string
 }
 
 // state is what Flux makes of the cluster's folder.
 type state struct {
 	bundle  *bundle.Bundle
-	objects resmap.ResMap
+	objects objects
 }
 
 // files is content by path in the repository. Nil content deletes.
@@ -50,7 +55,7 @@ type files = map[string][]byte
 // Plan returns the changes. It has built the repository with and without them,
 // and refuses with a [problem.List] unless they do just what they should.
 func Plan(ctx context.Context, request Request) (*Result, error) {
-	r, err := locate(request.ClusterDir)
+	r, err := locate(ctx, request.ClusterDir)
 	if err != nil {
 		return nil, err
 	}
@@ -76,21 +81,24 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 		return nil, err
 	}
 
-	wanted, err := site.files(before.bundle, chosen, request.Image)
+	wanted := files{}
+	listWarnings, err := trial.listFlux(wanted)
 	if err != nil {
 		return nil, err
 	}
-	parents, warnings, err := r.parentFiles(before, chosen.Policy)
+	if err := site.addOverlay(wanted, before.bundle, chosen, request.Image); err != nil {
+		return nil, err
+	}
+	parentWarnings, err := r.addParents(wanted, before, chosen.Policy)
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(wanted, parents)
 
-	result := &Result{Policy: chosen.Policy, PolicyFile: r.onDisk(path.Join(site.overlay, overlay.PolicyFile))}
-	if result.Warnings, err = trial.try(ctx, wanted, before, chosen.Policy, site); err != nil {
+	result, err := trial.try(ctx, wanted, before, chosen.Policy, site)
+	if err != nil {
 		return nil, err
 	}
-	result.Warnings.Add(warnings...)
+	result.Warnings.Add(slices.Concat(listWarnings, parentWarnings, trial.warnOfTerraform())...)
 	result.Changes, err = changeset.Plan(r.top, wanted)
 	site.warnOfBase(result)
 	return result, err
@@ -127,17 +135,16 @@ func (a *artifact) baseline(ctx context.Context) (state, error) {
 }
 
 func (a *artifact) state(ctx context.Context) (state, error) {
-	// First, since it refuses to fetch anything remote, and kustomize would not.
 	b, err := a.bundle(ctx)
 	if err != nil {
 		return state{}, err
 	}
-	objects, err := a.build(a.sync)
+	objects, err := a.build(ctx, a.root, a.sync)
 	return state{b, objects}, err
 }
 
-// try makes the changes in the copy, and returns the warnings that they give.
-func (a *artifact) try(ctx context.Context, wanted files, before state, p *policy.Policy, s *site) (problem.List, error) {
+// try makes the changes in the copy, and returns what the cluster would make of them.
+func (a *artifact) try(ctx context.Context, wanted files, before state, p *policy.Policy, s *site) (*Result, error) {
 	if err := a.stage(wanted); err != nil {
 		return nil, err
 	}
@@ -145,6 +152,8 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err != nil {
 		return nil, err
 	}
+	cluster := a.survey(ctx, after.objects)
+	after.bundle.Neighbours = a.neighbours(cluster)
 	fleet, err := shard.Build(after.bundle, p, p.Keys())
 	if err != nil {
 		return nil, err
@@ -164,6 +173,24 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err := a.checkChanges(before, after, p, delivery); err != nil {
 		return nil, err
 	}
-	_, err = a.build(delivery)
-	return slices.Concat(fleet.Warnings, warnings), err
+	job, err := a.upgradeJob(ctx, cluster, delivery)
+	if err != nil {
+		return nil, err
+	}
+	return &Result{
+		Policy:     p,
+		PolicyFile: a.onDisk(path.Join(s.overlay, overlay.PolicyFile)),
+		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job)),
+		Unread:     cluster.unread,
+	}, nil
+}
+
+// upgradeJob returns the Job that the overlay builds, or why it builds none.
+func (a *artifact) upgradeJob(ctx context.Context, cluster *survey, delivery *kustomizev1.Kustomization) (*batchv1.Job, error) {
+	job := &batchv1.Job{}
+	if built, found := cluster.objects[flux.Ref{Kind: "Job", Namespace: delivery.Namespace, Name: "shardgen-upgrade"}]; found {
+		return job, yaml.Unmarshal([]byte(built.MustYaml()), job)
+	}
+	_, err := a.build(ctx, a.root, delivery)
+	return nil, cmp.Or(err, a.refuse(pathOf(delivery), "builds no Job shardgen-upgrade in "+delivery.Namespace, "let its kustomization neither rename nor drop that"))
 }

@@ -25,12 +25,13 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 	windows := func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") }
 	listing := "resources:\n  - flux-system\n  - teams.yaml # one for each\n\n# - paused.yaml\ncommonAnnotations: {owner: platform}\n"
 	for name, owners := range map[string]tree{
-		"as bootstrapped":              nil,
-		"with patches and comments":    {fluxKustomization: lockdown},
-		"with a cluster kustomization": {topKustomization: listing},
-		"with another name for it":     {clusterDir + "/kustomization.yml": listing},
-		"saved on Windows":             {fluxKustomization: windows(lockdown), topKustomization: windows(listing), components: windows(stock(t))},
-		"with an empty list":           {fluxKustomization: "transformers:\n" + plain},
+		"as bootstrapped":               nil,
+		"with patches and comments":     {fluxKustomization: lockdown},
+		"with a cluster kustomization":  {topKustomization: listing},
+		"with another name for it":      {clusterDir + "/kustomization.yml": listing},
+		"saved on Windows":              {fluxKustomization: windows(lockdown), topKustomization: windows(listing), components: windows(stock(t))},
+		"with bases, and an end marker": {topKustomization: "bases:\n- flux-system\n...\n"},
+		"with an empty list":            {fluxKustomization: "transformers:\n" + plain},
 		"with a patch of all arguments": {fluxKustomization: plain + patched("Deployment", "helm-controller",
 			"{op: replace, path: /spec/template/spec/containers/0/args, value: [--log-level=debug]}")},
 		"with a transformer": {
@@ -44,6 +45,7 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := newRepo(t, owners)
 			before := r.tree()
 			assert.Empty(t, r.bootstrap().Warnings)

@@ -1,19 +1,16 @@
 package bootstrap
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
-	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // checkChanges refuses any difference but the parents' selector and startup
@@ -32,21 +29,20 @@ func (r *repository) checkChanges(before, after state, p *policy.Policy, deliver
 	was := contents(before.objects, parents)
 	is := contents(after.objects, parents)
 	anchor := findAnchor(after.objects, p)
-	var problems problem.List
-	for _, object := range slices.Concat(before.objects.Resources(), after.objects.Resources()) {
+	for _, object := range slices.Concat(before.objects, after.objects) {
 		isDelivery := object.GetKind() == delivery.Kind && object.GetNamespace() == delivery.Namespace && object.GetName() == delivery.Name
 		if id := object.CurId().String(); was[id] != is[id] && !isDelivery && object != anchor {
-			problems.Refuse(problem.Position{File: r.onDisk(r.cluster)}, fmt.Sprintf("the changes would also alter %s", subject(object)),
+			return r.refuse(r.cluster, "the changes would also alter "+subject(object),
 				`patch the parents yourself, with what "shardgen render --parent-patch" prints, and run this again`)
 		}
 	}
-	return problems.Err()
+	return nil
 }
 
 // contents returns each object's text by its id, less the fields of a parent that are meant to change.
-func contents(built resmap.ResMap, parents []*appsv1.Deployment) map[string]string {
+func contents(built objects, parents []*appsv1.Deployment) map[string]string {
 	texts := map[string]string{}
-	for _, object := range built.Resources() {
+	for _, object := range built {
 		if object.GetKind() == "Deployment" && slices.ContainsFunc(parents, func(d *appsv1.Deployment) bool {
 			return d.Namespace == object.GetNamespace() && d.Name == object.GetName()
 		}) {

@@ -2,25 +2,30 @@ package bootstrap
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path"
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/yaml"
 )
+
+// objects is the result of a build.
+type objects = []*resource.Resource
 
 // pathOf returns a Flux Kustomization's path in the form of a repository's.
 func pathOf(k *kustomizev1.Kustomization) string {
 	return cmp.Or(strings.TrimPrefix(path.Clean("/"+k.Spec.Path), "/"), ".")
 }
 
-func fluxKustomizations(built resmap.ResMap) ([]*kustomizev1.Kustomization, error) {
+func fluxKustomizations(built objects) ([]*kustomizev1.Kustomization, error) {
 	var found []*kustomizev1.Kustomization
-	for _, object := range built.Resources() {
+	for _, object := range built {
 		if gvk := object.GetGvk(); gvk.Group != kustomizev1.GroupVersion.Group || gvk.Kind != kustomizev1.KustomizationKind {
 			continue
 		}
@@ -33,7 +38,7 @@ func fluxKustomizations(built resmap.ResMap) ([]*kustomizev1.Kustomization, erro
 	return found, nil
 }
 
-func findKustomization(built resmap.ResMap, namespace, name string) (*kustomizev1.Kustomization, error) {
+func findKustomization(built objects, namespace, name string) (*kustomizev1.Kustomization, error) {
 	all, err := fluxKustomizations(built)
 	for _, k := range all {
 		if k.Namespace == namespace && k.Name == name {
@@ -41,6 +46,19 @@ func findKustomization(built resmap.ResMap, namespace, name string) (*kustomizev
 		}
 	}
 	return nil, err
+}
+
+// substitute fills in the variables that k has written out. Those that are only in the cluster take their defaults.
+func substitute(ctx context.Context, k *kustomizev1.Kustomization, object *resource.Resource) error {
+	if k.Spec.PostBuild == nil {
+		return nil
+	}
+	settings, err := toUnstructured(k)
+	if err != nil {
+		return err
+	}
+	_, err = kustomize.SubstituteVariables(ctx, nil, settings, object, kustomize.SubstituteWithDryRun(true), kustomize.SubstituteWithAlways(true))
+	return err
 }
 
 func toUnstructured(k *kustomizev1.Kustomization) (unstructured.Unstructured, error) {

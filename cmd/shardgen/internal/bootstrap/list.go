@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // mark ends every line that is added to a file of the owner's.
@@ -28,27 +31,46 @@ var (
 // list adds to wanted the kustomization of dir, with the entry in one of its lists.
 // A folder with none needs none: Flux then applies all that is in it.
 func (r *repository) list(wanted files, dir string, list kustomizationList, entry string) error {
-	name := kustomizationIn(r.onDisk(dir))
-	if name == "" {
+	name := r.kustomizationOf(dir)
+	text, found := wanted[name]
+	if !found && !exists(r.onDisk(name)) {
 		return nil
 	}
-	name = path.Join(dir, name)
-	text, err := os.ReadFile(r.onDisk(name))
-	if err != nil {
-		return err
-	}
-	if edited, found := wanted[name]; found {
-		text = edited
+	var err error
+	if !found {
+		if text, err = os.ReadFile(r.onDisk(name)); err != nil {
+			return err
+		}
 	}
 	var k types.Kustomization
 	if err := k.Unmarshal(text); err != nil {
 		return r.refuse(name, err.Error(), `fix it until "kustomize build" passes`)
 	}
+	field := list.field
+	if field == resourcesList.field && len(k.Resources) == 0 && len(k.Bases) > 0 { //nolint:staticcheck // deprecated, and still at work
+		field = "bases"
+	}
+	k.FixKustomization() // it moves bases to resources
 	if slices.ContainsFunc(list.of(&k), func(listed string) bool { return path.Clean(listed) == entry }) {
 		return nil
 	}
-	if wanted[name], err = yamledit.Insert(text, list.field, entry, mark); err != nil {
-		return r.refuse(name, "cannot be edited: "+err.Error(), fmt.Sprintf("add %s to its %s yourself, or save it as plain UTF-8", entry, list.field))
+	if wanted[name], err = yamledit.Insert(text, field, entry, mark); err != nil {
+		return r.refuse(name, "cannot be edited: "+err.Error(), fmt.Sprintf("add %s to its %s yourself, and run this again", entry, field))
 	}
 	return nil
+}
+
+// listFlux gives Flux's folder a kustomization, if it has none to hold the parent patch. It lists what Flux applies there.
+func (a *artifact) listFlux(wanted files) (problem.List, error) {
+	name := a.kustomizationOf(a.flux)
+	if exists(a.onDisk(name)) {
+		return nil, nil
+	}
+	var err error
+	if wanted[name], err = bundle.ListManifests(filepath.Join(a.root, a.flux)); err != nil {
+		return nil, err
+	}
+	var warnings problem.List
+	warnings.Warn(problem.Position{File: a.onDisk(name)}, "this is new, and Flux will apply only what it lists", "list each file that you add to its folder")
+	return warnings, nil
 }

@@ -45,14 +45,13 @@ func newTransformer(name string, patch types.Patch) transformer {
 
 func (r *repository) parentsPath() string { return path.Join(r.flux, parentsFile) }
 
-// parentFiles returns the patches for the parents, the anchor, and the kustomization that lists both.
+// addParents adds to wanted the patches for the parents, the anchor, and the kustomization that lists both.
 // The shards must live exactly as long as the parents ignore their keys, so the two come and go together.
-func (r *repository) parentFiles(before state, p *policy.Policy) (files, problem.List, error) {
+func (r *repository) addParents(wanted files, before state, p *policy.Policy) (problem.List, error) {
 	transformers, selfPatched, err := r.parentTransformers(before.bundle, p)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	wanted := files{}
 	var warnings problem.List
 	switch {
 	case findAnchor(before.objects, p) != nil: // the owner delivers it, with a patch of their own
@@ -60,7 +59,7 @@ func (r *repository) parentFiles(before state, p *policy.Policy) (files, problem
 		r.warnOfOwnPatch(&warnings, selfPatched, "leave the shards running")
 	default:
 		if err := r.addAnchor(wanted, p); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		r.warnOfOwnPatch(&warnings, selfPatched, "delete the shards, and leave their objects unserved")
 		if !r.hasAnchorFile() && exists(r.onDisk(r.parentsPath())) {
@@ -71,18 +70,18 @@ func (r *repository) parentFiles(before state, p *policy.Policy) (files, problem
 		transformers = append(transformers, keepAnchorName(p))
 	}
 	if len(transformers) == 0 {
-		return wanted, warnings, nil
+		return warnings, nil
 	}
 	text := []byte(parentsHeader)
 	for _, t := range transformers {
 		document, err := yaml.Marshal(t)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		text = slices.Concat(text, []byte("---\n"), document)
 	}
 	wanted[r.parentsPath()] = text
-	return wanted, warnings, r.list(wanted, r.flux, transformersList, parentsFile)
+	return warnings, r.list(wanted, r.flux, transformersList, parentsFile)
 }
 
 // warnOfOwnPatch tells of parents that would go on ignoring the keys after a revert.

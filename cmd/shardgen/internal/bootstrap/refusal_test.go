@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -28,18 +27,21 @@ func TestADoubtIsRefusedWithItsCause(t *testing.T) {
 	require.NoError(t, err)
 	const onFlux = "resources: [flux-system]\n"
 	for message, owners := range map[string]tree{
-		`flux-system/kustomization.yaml:\d+: .*patches`: {fluxKustomization: lockdown + "patches: []\n"},
-		`prod/kustomization.yaml:\d+: .*resources`:      {topKustomization: onFlux + onFlux},
-		`flux-system/kustomization.yaml.*UTF-8`:         {fluxKustomization: utf16},
-		`has no folder with a kustomization.yaml`:       {fluxKustomization: ""},
-		`holds no Flux Kustomization`:                   {fluxKustomization: "resources: [gotk-components.yaml]\n"},
-		`holds more than one Flux`:                      {clusterDir + "/old/kustomization.yaml": plain, clusterDir + "/old/gotk-sync.yaml": sync},
-		`applies ./clusters/staging, which is not`:      {gotkSync: strings.ReplaceAll(sync, "prod", "staging")},
-		`does not apply the Flux Kustomization`:         {topKustomization: "resources: [teams.yaml]\n"},
-		`prod/shardgen: exists, and is not what`:        {clusterDir + "/shardgen/notes.txt": "mine"},
-		`is outside the artifact`:                       {topKustomization: "resources: [flux-system, 'file:///absent/base']\n"},
-		`Flux's source would leave this file out`:       {".sourceignore": "base/\n"},
-		`let it in, in .* the source's spec.ignore`:     {gotkSync: strings.Replace(sync, "  ref:", "  ignore: shardgen\n  ref:", 1)},
+		`flux-system/kustomization.yaml:\d+: .*patches`:                              {fluxKustomization: lockdown + "patches: []\n"},
+		`prod/kustomization.yaml:\d+: .*resources`:                                   {topKustomization: onFlux + onFlux},
+		`flux-system/kustomization.yaml.*UTF-8`:                                      {fluxKustomization: utf16},
+		`has no folder with a gotk-sync.yaml`:                                        {gotkSync: "", components: ""},
+		`holds none of Flux's controllers; .*--watch-label-selector.*"shardgen init`: {components: "", fluxKustomization: "resources: [gotk-sync.yaml]\n"},
+		`^.{1,600}$`: {fluxKustomization: plain + "patches:\n- patch: |\n" + strings.Repeat("    - not a patch\n", 100)},
+		`cannot be edited: .* add shardgen-parents.yaml to its transformers yourself`: {fluxKustomization: plain + "transformers: null\n"},
+		`holds no Flux Kustomization`:               {fluxKustomization: "resources: [gotk-components.yaml]\n"},
+		`holds more than one Flux`:                  {clusterDir + "/old/kustomization.yaml": plain, clusterDir + "/old/gotk-sync.yaml": sync},
+		`applies ./clusters/staging, which is not`:  {gotkSync: strings.ReplaceAll(sync, "prod", "staging")},
+		`does not apply the Flux Kustomization`:     {topKustomization: "resources: [teams.yaml]\n"},
+		`prod/shardgen: exists, and is not what`:    {clusterDir + "/shardgen/notes.txt": "mine"},
+		`is outside the artifact`:                   {topKustomization: "resources: [flux-system, 'file:///absent/base']\n"},
+		`Flux's source would leave this file out`:   {".sourceignore": "base/\n"},
+		`let it in, in .* the source's spec.ignore`: {gotkSync: strings.Replace(sync, "  ref:", "  ignore: shardgen\n  ref:", 1)},
 		`whose path ./clusters/other is not an overlay`: {clusterDir + "/other.yaml": strings.NewReplacer("prod", "other",
 			"  name: flux-system\n  name", "  name: shardgen\n  name").Replace(sync)},
 		`rename or redirect the Flux Kustomization`: {topKustomization: onFlux + patched("Kustomization", "shardgen",
@@ -49,7 +51,10 @@ func TestADoubtIsRefusedWithItsCause(t *testing.T) {
 		`also alter Deployment/flux-system/helm-controller`: {topKustomization: onFlux + patched("Deployment", "helm-controller",
 			"{op: copy, from: /spec/template/spec/containers/0/args, path: /spec/template/spec/containers/0/command}")},
 	} {
-		t.Run(message, func(t *testing.T) { newRepo(t, owners).refuses(message) })
+		t.Run(message, func(t *testing.T) {
+			t.Parallel()
+			newRepo(t, owners).refuses(message)
+		})
 	}
 }
 
@@ -60,12 +65,17 @@ func TestAnEditedParentPatchIsRefused(t *testing.T) {
 	r.refuses(`(?s)shardgen-parents.yaml: is not as shardgen wrote it: .*note.*restore it from Git`)
 }
 
-func TestAWrongFolderIsRefusedWithTheRightOne(t *testing.T) {
+func TestAnAbsentFolderIsRefused(t *testing.T) {
 	r := newRepo(t, nil)
-	r.cluster = clusterDir + "/flux-system"
-	r.refuses("pass the cluster's, which is " + filepath.Join(r.top, clusterDir) + "$")
 	r.cluster = "clusters/absent"
 	r.refuses(`is not a folder .* "flux bootstrap"`)
+}
+
+func TestPlacementIsRefusedForParentsThatWatchOneNamespace(t *testing.T) {
+	r := newRepo(t, tree{fluxKustomization: plain + patched("Deployment", "helm-controller",
+		"{op: add, path: /spec/template/spec/containers/0/args/-, value: --watch-all-namespaces=false}")})
+	r.refuses(`helm-controller has --watch-all-namespaces=false.*no spec.placement`, r.withPolicy("default", "placement: {namespaces: [a]}"))
+	assert.NotEmpty(t, r.bootstrap(r.withPolicy("default")).Changes)
 }
 
 func TestAPolicyIsCheckedAndNeverOverwritten(t *testing.T) {

@@ -7,16 +7,17 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
-	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
+	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
 // Flux does not look inside a folder that has a kustomization. This one shows it
@@ -36,7 +37,7 @@ type site struct {
 	home string
 }
 
-func (r *repository) findSite(built resmap.ResMap) (*site, error) {
+func (r *repository) findSite(built objects) (*site, error) {
 	s := &site{repository: r, home: path.Join(r.cluster, overlay.Name)}
 	s.overlay = path.Join(s.home, "overlay")
 	delivery, err := findKustomization(built, r.sync.Namespace, overlay.Name)
@@ -64,11 +65,11 @@ func (s *site) hasOverlay() bool {
 	return exists(s.onDisk(path.Join(s.overlay, overlay.KustomizationFile))) && exists(s.onDisk(path.Join(s.overlay, overlay.PolicyFile)))
 }
 
-// files returns the overlay, and all that makes Flux apply it.
-func (s *site) files(b *bundle.Bundle, chosen *chosenPolicy, image overlay.Image) (files, error) {
+// addOverlay adds to wanted the overlay, and all that makes Flux apply it.
+func (s *site) addOverlay(wanted files, b *bundle.Bundle, chosen *chosenPolicy, image overlay.Image) error {
 	o, err := overlay.For(b, chosen.Policy)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	o.Image = image
 	o.Policy = chosen.text
@@ -77,24 +78,51 @@ func (s *site) files(b *bundle.Bundle, chosen *chosenPolicy, image overlay.Image
 		o.Admission = true
 	}
 	o.BundleSource = "cluster:Kustomization/" + s.sync.Namespace + "/" + s.sync.Name
-	for _, name := range append(slices.Clone(s.components), path.Join(s.flux, kustomizationIn(s.onDisk(s.flux)))) {
-		o.Follows = append(o.Follows, relative(s.overlay, name))
-	}
+	o.Follows = s.following(b, chosen.Policy)
+	o.Secrets = s.variableSecrets()
 	fresh, err := o.Files()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	wanted := files{path.Join(s.overlay, overlay.BundleFile): nil}
+	wanted[path.Join(s.overlay, overlay.BundleFile)] = nil
 	for name, content := range fresh {
 		wanted[path.Join(s.overlay, name)] = content
 	}
 	if err := s.edit(wanted, path.Join(s.overlay, overlay.KustomizationFile), o.Update); err != nil {
-		return nil, err
+		return err
 	}
 	if s.home == "" {
-		return wanted, nil
+		return nil
 	}
-	return wanted, s.deliver(wanted, o)
+	return s.deliver(wanted, o)
+}
+
+// following returns nil where the overlay cannot build Flux's folder. The CronJob then brings a change of Flux to the shards.
+func (s *site) following(b *bundle.Bundle, p *policy.Policy) *overlay.Following {
+	dir := relative(s.overlay, s.flux)
+	patches, err := shard.ParentPatches(b, p)
+	if liesWithin := path.Base(dir) == ".."; liesWithin || err != nil {
+		return nil
+	}
+	f := &overlay.Following{Dir: dir, Parents: map[string]*types.Selector{}}
+	for i, controller := range p.Spec.Controllers {
+		f.Parents[controller.Name] = patches[i].Target
+	}
+	return f
+}
+
+// variableSecrets returns the Secrets that a run must read, to build Flux's manifests as Flux does.
+func (s *site) variableSecrets() []string {
+	if s.sync.Spec.PostBuild == nil {
+		return nil
+	}
+	var names []string
+	for _, from := range s.sync.Spec.PostBuild.SubstituteFrom {
+		if from.Kind == "Secret" {
+			names = append(names, from.Name)
+		}
+	}
+	return names
 }
 
 func (s *site) deliver(wanted files, o *overlay.Overlay) (err error) {

@@ -2,6 +2,8 @@ package overlay
 
 import (
 	"bytes"
+	"encoding/json"
+	"fmt"
 	"io/fs"
 	"path"
 	"reflect"
@@ -51,6 +53,9 @@ func (o *Overlay) base() (map[string][]byte, error) {
 		}
 		return err
 	})
+	if err == nil && o.Follows != nil {
+		files[path.Join(BaseDir, followDir, KustomizationFile)], err = o.Follows.file()
+	}
 	return files, err
 }
 
@@ -58,11 +63,34 @@ func (o *Overlay) fit(name string, text []byte) ([]byte, error) {
 	switch name {
 	case "cronjob.yaml":
 		return yamledit.Apply(text, setOnPod("imagePullSecrets", o.pullSecrets), setOnPod("tolerations", o.tolerations))
-	case "rbac.yaml", "components/admission/rbac.yaml":
+	case KustomizationFile:
+		if o.Follows != nil {
+			return yamledit.Apply(text, yamledit.Remove(bundleMap, "configMapGenerator"), yamledit.Append(followDir, "resources"))
+		}
+	case "rbac.yaml":
+		text = o.grantSecrets(text)
+		fallthrough
+	case "components/admission/rbac.yaml":
 		// The anchor, the state and the admission policy are named after the policy, and rights are limited to those names.
 		return bytes.ReplaceAll(text, []byte("shardgen-default"), []byte("shardgen-"+o.policyName)), nil
 	}
 	return text, nil
+}
+
+// grantSecrets adds a first rule to the Role, which comes before the ClusterRole.
+func (o *Overlay) grantSecrets(rbac []byte) []byte {
+	if len(o.Secrets) == 0 {
+		return rbac
+	}
+	const rule = `rules:
+  # The postBuild variables of Flux's own Kustomization.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: %s
+    verbs: [get]
+`
+	names, _ := json.Marshal(o.Secrets) // strings always encode
+	return bytes.Replace(rbac, []byte("rules:\n"), fmt.Appendf(nil, rule, names), 1)
 }
 
 func setOnPod[T any](field string, list []T) yamledit.Edit {

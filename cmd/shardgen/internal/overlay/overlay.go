@@ -30,8 +30,10 @@ type Overlay struct {
 	// Either Bundle holds the manifests, or BundleSource says where in the cluster they are.
 	Bundle       []byte
 	BundleSource string
-	// Follows lists the files behind BundleSource. A change to one runs the upgrade Job.
-	Follows []string
+	// Follows, if set, says where the manifests behind BundleSource are.
+	Follows *Following
+	// Secrets hold variables of those manifests, so a run may read them.
+	Secrets []string
 	// Placement grants the right to relabel objects, and Admission the right to key new ones.
 	Placement, Admission bool
 

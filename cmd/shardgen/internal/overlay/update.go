@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
@@ -14,7 +13,7 @@ import (
 const bundleSetting = "SHARDGEN_BUNDLE="
 
 // Update makes the kustomization.yaml of an earlier overlay run this one's image
-// and follow its files. The owner's settings, patches and components stay.
+// and read its bundle. The owner's settings, patches and components stay.
 func (o *Overlay) Update(kustomization []byte) ([]byte, error) {
 	var old types.Kustomization
 	if err := old.Unmarshal(kustomization); err != nil {
@@ -55,14 +54,9 @@ func (o *Overlay) imageEdits() []yamledit.Edit {
 func (o *Overlay) bundleEdits(old types.Kustomization) []yamledit.Edit {
 	const (
 		generators = "configMapGenerator"
-		bundle     = "[name=shardgen-bundle]"
 		settings   = "[name=shardgen-settings]"
 	)
-	edits := []yamledit.Edit{
-		yamledit.Set("merge", generators, bundle, "behavior"),
-		yamledit.Set(o.Follows, generators, bundle, "files"),
-		yamledit.Set("true", generators, bundle, "options", "annotations", konfig.IgnoredByKustomizeAnnotation),
-	}
+	edits := []yamledit.Edit{yamledit.Remove(bundleMap, generators)}
 	for _, generator := range old.ConfigMapGenerator {
 		if slices.ContainsFunc(generator.LiteralSources, func(literal string) bool { return strings.HasPrefix(literal, bundleSetting) }) {
 			return edits

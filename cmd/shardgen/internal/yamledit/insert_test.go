@@ -18,8 +18,14 @@ func TestInsertAddsToAListHoweverItIsWritten(t *testing.T) {
 		{"with no last line end", "list:\n- a", "list:\n- a\n- x # ours\n"},
 		{"from Windows", "\uFEFF# top\r\nlist:\r\n- a\r\n", "\uFEFF# top\r\nlist:\r\n- a\r\n- x # ours\r\n"},
 		{"on one line", "# top\r\nlist: [a] # few\r\n", "# top\r\nlist: [a, x] # few\r\n"},
-		{"with a long last item", "list:\n- |\n  a\n  b\n", "list:\n- |\n  a\n  b\n- x\n"},
-		{"after a text that a line end would change", "text: |\n  a", "text: |-\n  a\nlist:\n- x\n"},
+		{"with a long last item", "list:\n- |\n  a\n  b\n", "list:\n- |\n  a\n  b\n- x # ours\n"},
+		{"after a text that a line end would change", "text: |\n  a", "list: # ours\n- x # ours\ntext: |\n  a"},
+		{"in brackets over several lines", "a:   [1]\nlist: [\n  a,\n]\n", "a:   [1]\nlist: [\n  a,x\n]\n"},
+		{"in empty brackets", "list:  []\n", "list:  [x]\n"},
+		{"in JSON", "{\n  \"list\": [\"a\"]\n}\n", "{\n  \"list\": [\"a\", \"x\"]\n}\n"},
+		{"absent from JSON", `{"a": {"b": 1}}`, `{"a": {"b": 1}, "list": ["x"]}`},
+		{"with a margin", "  a:  1\n", "  a:  1\n  list: # ours\n  - x # ours\n"},
+		{"before a last marker", "a:  1\n---\n", "a:  1\nlist: # ours\n- x # ours\n---\n"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got, err := yamledit.Insert([]byte(c.text), "list", "x", "ours")

@@ -19,7 +19,7 @@ type Edit func(*yaml.RNode) error
 // returned as it is.
 func Apply(text []byte, edits ...Edit) ([]byte, error) {
 	if !utf8.Valid(text) {
-		return nil, errors.New("it is not UTF-8")
+		return nil, errors.New("it is not saved as UTF-8")
 	}
 	// The parser takes each CRLF in a comment for two line ends.
 	source := string(Unix(text))
@@ -68,6 +68,13 @@ func Set[T any](value T, path ...string) Edit {
 func Clear(path ...string) Edit {
 	last := len(path) - 1
 	return func(doc *yaml.RNode) error { return doc.PipeE(yaml.Lookup(path[:last]...), yaml.Clear(path[last])) }
+}
+
+// Remove takes the item of a name out of a list, if it is there.
+func Remove(name string, path ...string) Edit {
+	return func(doc *yaml.RNode) error {
+		return doc.PipeE(yaml.Lookup(path...), yaml.ElementSetter{Keys: []string{"name"}, Values: []string{name}})
+	}
 }
 
 // Append adds a string to a list, which it makes if need be.

@@ -1,0 +1,70 @@
+package bootstrap
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const ownSource = "sourceRef: {kind: GitRepository, name: flux-system}"
+
+// delivers returns a Flux Kustomization in Flux's namespace.
+func delivers(name, path string, spec ...string) string {
+	return fmt.Sprintf("---\n{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: '%s', namespace: flux-system}, spec: {path: '%s', %s}}\n",
+		name, path, strings.Join(spec, ", "))
+}
+
+func TestAMonitorThatMissesTheShardsIsNamedUntilTheyAreScraped(t *testing.T) {
+	r := newRepo(t, tree{
+		clusterDir + "/infra.yaml": delivers("infra", "./infra", ownSource),
+		"infra/monitoring.yaml":    delivers("monitoring", "./monitoring", ownSource, "targetNamespace: monitoring"),
+		"monitoring/flux.yaml": "{apiVersion: monitoring.coreos.com/v1, kind: PodMonitor, metadata: {name: flux}, " +
+			"spec: {namespaceSelector: {matchNames: [flux-system]}, selector: {matchLabels: {app: helm-controller}}}}",
+	})
+	warnings := r.bootstrap().Warnings
+	require.Len(t, warnings, 1)
+	assert.Equal(t, filepath.Join(r.top, "monitoring"), warnings[0].File)
+	assert.Regexp(t, "PodMonitor flux .* not those of the helm-controller shards", warnings[0].Message)
+
+	r.replace(overlayDir+"/kustomization.yaml", "# - base/components/podmonitor", "- base/components/podmonitor")
+	assert.Empty(t, r.bootstrap().Warnings)
+}
+
+func TestANetworkRuleThatShutsOutTheJobIsNamed(t *testing.T) {
+	const (
+		fluxPods = "{matchLabels: {app: kustomize-controller}}"
+		jobPods  = "{matchLabels: {app.kubernetes.io/name: shardgen}}"
+		dns      = "egress: [{ports: [{port: 53}]}]"
+	)
+	rule := func(kind, name, spec string) string {
+		return "---\n{apiVersion: example.com/v1, kind: " + kind + ", metadata: {name: " + name + ", namespace: flux-system}, spec: {" + spec + "}}\n"
+	}
+	egress := rule("NetworkPolicy", "out", "podSelector: "+fluxPods+", egress: [{}]")
+	for name, c := range map[string]struct{ rules, want string }{
+		"egress, with only DNS for all": {egress + rule("NetworkPolicy", "dns", "podSelector: {}, "+dns), "NetworkPolicy out allows egress"},
+		"Cilium's":                      {rule("CiliumNetworkPolicy", "out", "endpointSelector: "+fluxPods+", "+dns), "CiliumNetworkPolicy out allows egress"},
+		"the way to the artifact":       {rule("NetworkPolicy", "in", "podSelector: {}, ingress: [{from: [{podSelector: "+fluxPods+"}]}]"), "in allows ingress"},
+		"with the remedy":               {egress + rule("NetworkPolicy", "job", "podSelector: "+jobPods+", "+dns), ""},
+		"with Flux's own rule for all":  {egress + rule("NetworkPolicy", "all", "podSelector: {}, egress: [{}]"), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRepo(t, tree{clusterDir + "/network.yaml": delivers("network", "./network", ownSource), "network/rules.yaml": c.rules})
+			var named []string
+			for _, warning := range r.bootstrap(r.withPolicy("default")).Warnings {
+				if strings.Contains(warning.Message, "not for shardgen's") {
+					named = append(named, warning.Message)
+				}
+			}
+			if c.want == "" {
+				assert.Empty(t, named)
+			} else if assert.Len(t, named, 1) {
+				assert.Contains(t, named[0], c.want)
+			}
+		})
+	}
+}
