@@ -17,6 +17,24 @@ spec:
           annotations:
             summary: "No run of shardgen in {{ $labels.namespace }} has passed its check for 15 minutes."
             runbook_url: https://github.com/flux-shardgen/shardgen/blob/main/docs/runbook.md#check-failing
+        # From the controllers' own metrics. A wait is recorded when it ends, so the second half is for a queue that stands still.
+        - alert: ShardgenLongQueueWait
+          expr: |
+            (
+              sum by (namespace, pod, name) (rate(workqueue_queue_duration_seconds_sum[10m]))
+                / sum by (namespace, pod, name) (rate(workqueue_queue_duration_seconds_count[10m])) > 60
+              or sum by (namespace, pod, name) (workqueue_depth) > 0
+                unless sum by (namespace, pod, name) (rate(workqueue_queue_duration_seconds_count[10m])) > 0
+            ) and on (namespace, pod, name) workqueue_depth{
+              pod=~"(flux|source|kustomize|helm|image)-.+",
+              name=~"helm(release|chart|repository)|kustomization|(git|oci)repository|bucket|image(repository|policy|updateautomation)|artifactgenerator"
+            }
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "In {{ $labels.pod }}, each {{ $labels.name }} waits over a minute for a worker."
+            runbook_url: https://github.com/flux-shardgen/shardgen/blob/main/docs/runbook.md#long-queue-wait
         # The rest need a Pushgateway, and stay quiet without one.
         - alert: ShardgenShardDown
           expr: shardgen_shard_up == 0

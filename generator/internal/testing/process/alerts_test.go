@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -39,6 +40,26 @@ func TestAlertRules(t *testing.T) {
 	for _, link := range links {
 		assert.Regexp(t, `(?im)^## `+strings.ReplaceAll(link[1], "-", " ")+`$`, fixture.Text(t, "docs/runbook.md"))
 	}
+}
+
+func TestEachPanelOfTheDashboardShowsAShard(t *testing.T) {
+	var configMap corev1.ConfigMap
+	require.NoError(t, yaml.Unmarshal(fixture.Kustomize(t, fixture.Path("deploy/components/dashboard")), &configMap))
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr string }
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(configMap.Data["shardgen.json"]), &dashboard))
+
+	grafana := strings.NewReplacer("$namespace", namespace, "$__rate_interval", "4m")
+	tests := read(t, "testdata/dashboard_test.yaml")
+	for _, panel := range dashboard.Panels {
+		require.Contains(t, tests, "<"+panel.Title+">")
+		tests = strings.Replace(tests, "<"+panel.Title+">", strconv.Quote(grafana.Replace(panel.Targets[0].Expr)), 1)
+	}
+	must(t, fixture.Tool(t, "promtool"), "test", "rules", file(t, "tests.yaml", tests))
 }
 
 func TestTheManualsAlertOnSuspendedReleasesLeavesOutCanariesAlone(t *testing.T) {

@@ -113,3 +113,40 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 25h
         exp_samples: []
+
+  - name: a change is a warning once it has been pending for an hour, and until it is made
+    interval: 5m
+    input_series:
+      - {series: 'shardgen_shard_pending_seconds{shard="a"}', values: 0+300x14 0x2}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 1h, exp_samples: []}
+      - expr: ALERTS
+        eval_time: 65m
+        exp_samples: [{labels: 'ALERTS{alertname="ShardgenChangePending", alertstate="firing", severity="warning", shard="a"}', value: 1}]
+      - {expr: ALERTS, eval_time: 80m, exp_samples: []}
+
+  - name: a slow queue and one that stands still are warnings, but not a quick one, an idle one or another program's
+    interval: 1m
+    input_series:
+      - {series: 'workqueue_queue_duration_seconds_sum{namespace="flux-system", pod="helm-controller-slow", name="helmrelease"}', values: 0+900x30}
+      - {series: 'workqueue_queue_duration_seconds_count{namespace="flux-system", pod="helm-controller-slow", name="helmrelease"}', values: 0+10x30}
+      - {series: 'workqueue_depth{namespace="flux-system", pod="helm-controller-slow", name="helmrelease", priority="0"}', values: 8x30}
+      - {series: 'workqueue_queue_duration_seconds_sum{namespace="flux-system", pod="kustomize-controller-still", name="kustomization"}', values: 5x30}
+      - {series: 'workqueue_queue_duration_seconds_count{namespace="flux-system", pod="kustomize-controller-still", name="kustomization"}', values: 7x30}
+      - {series: 'workqueue_depth{namespace="flux-system", pod="kustomize-controller-still", name="kustomization", priority="0"}', values: 3x30}
+      - {series: 'workqueue_queue_duration_seconds_sum{namespace="flux-system", pod="helm-controller-quick", name="helmrelease"}', values: 0+50x30}
+      - {series: 'workqueue_queue_duration_seconds_count{namespace="flux-system", pod="helm-controller-quick", name="helmrelease"}', values: 0+10x30}
+      - {series: 'workqueue_depth{namespace="flux-system", pod="helm-controller-quick", name="helmrelease", priority="0"}', values: 2x30}
+      - {series: 'workqueue_queue_duration_seconds_sum{namespace="flux-system", pod="source-controller-idle", name="bucket"}', values: 0x30}
+      - {series: 'workqueue_queue_duration_seconds_count{namespace="flux-system", pod="source-controller-idle", name="bucket"}', values: 0x30}
+      - {series: 'workqueue_depth{namespace="flux-system", pod="source-controller-idle", name="bucket", priority="0"}', values: 0x30}
+      - {series: 'workqueue_queue_duration_seconds_sum{namespace="flux-system", pod="s3-controller-other", name="bucket"}', values: 0+900x30}
+      - {series: 'workqueue_queue_duration_seconds_count{namespace="flux-system", pod="s3-controller-other", name="bucket"}', values: 0+10x30}
+      - {series: 'workqueue_depth{namespace="flux-system", pod="s3-controller-other", name="bucket", priority="0"}', values: 8x30}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname, severity, pod) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="ShardgenLongQueueWait", severity="warning", pod="helm-controller-slow"}', value: 1}
+          - {labels: '{alertname="ShardgenLongQueueWait", severity="warning", pod="kustomize-controller-still"}', value: 1}
