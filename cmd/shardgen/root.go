@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,9 @@ type app struct {
 	timeout                 time.Duration
 	format                  report.Format
 
+	// hint finds the commands in a text. It is set only in a kubectl plugin.
+	hint *regexp.Regexp
+
 	stdinRead bool
 	cluster   *reconcile.Cluster
 	// started: the command line was understood.
@@ -45,12 +49,19 @@ const (
 	checkTime = 50 * time.Second
 )
 
+// execute takes the whole command line, with the program's name.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	console := terminal.NewConsole(report.Redacting(stderr), isTerminal(stderr), takesColour(stderr))
-	defer console.EndBar()
-	a := &app{stdin: stdin, stdout: stdout, stderr: console, console: console}
+	a := &app{stdin: stdin, stdout: stdout}
 	root := a.root()
-	root.SetArgs(args)
+	if isPlugin(args[0]) {
+		a.runAsPlugin(root)
+	}
+	console := terminal.NewConsole(report.Redacting(a.withHints(stderr)), isTerminal(stderr), takesColour(stderr))
+	defer console.EndBar()
+	a.stderr = console
+	a.console = console
+	root.SetErr(console)
+	root.SetArgs(args[1:])
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.started {
@@ -85,7 +96,6 @@ Exit codes: 0 done, 1 could not finish, 2 usage, 3 policy or bundle refused,
 		SilenceUsage:  true,
 	}
 	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.bundle, "bundle", "b", "", "Flux's install manifests: a file, a folder, - for stdin, or cluster:REFERENCE")
 	flags.StringVarP(&a.policy, "policy", "p", "", "the policy file, or - for stdin (offline default: the embedded policy)")
@@ -131,6 +141,9 @@ func (a *app) command(cmd *cobra.Command, formats []report.Format, run func(ctx 
 			return fmt.Errorf("%s has no output format %q; use one of %s", cmd.Name(), *output, strings.Join(names, ", "))
 		}
 		a.format, a.started = report.Format(*output), true
+		if a.printsProse(cmd) {
+			a.stdout = a.withHints(a.stdout)
+		}
 		return run(cmd.Context(), args)
 	}
 	return cmd

@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"shardgen": main})
+	testscript.Main(m, map[string]func(){"shardgen": main, "kubectl-shardgen": main})
 }
 
 // Each script starts in a folder that holds the test bundles and policies/.

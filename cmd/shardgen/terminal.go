@@ -8,6 +8,9 @@ import (
 )
 
 func isTerminal(w io.Writer) bool {
+	if h, wrapped := w.(*hints); wrapped {
+		w = h.Writer
+	}
 	file, isFile := w.(*os.File)
 	return isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
