@@ -20,7 +20,8 @@ func (a *app) bootstrapCommand() *cobra.Command {
 		Long: `Edit a "flux bootstrap" repository so that its next commit installs shardgen.
 
 It patches Flux's controllers, writes a policy and an overlay, and adds the Flux
-Kustomization that delivers them. It needs no cluster, and commits nothing.
+Kustomization that delivers them. It ends by saying what would move. It needs no
+cluster, and commits nothing.
 A revert of that commit removes shardgen and its shards.
 Run it again to upgrade shardgen, or after adding a controller to the policy.`,
 		Example: `  shardgen bootstrap clusters/production --image registry.example/shardgen:v1.0.0`,

@@ -180,7 +180,7 @@ func TestFluxKeepsTheAnchorUntilTheInstallIsReverted(t *testing.T) {
 	assert.Empty(t, uid())
 }
 
-func TestTheReviewWorkflowShowsAFluxUpgrade(t *testing.T) {
+func TestTheReviewWorkflowShowsAFluxUpgradeAndTheClustersOwnPatch(t *testing.T) {
 	var workflow struct {
 		// YAML 1.1 reads the key "on" as true.
 		On struct {
@@ -197,7 +197,11 @@ func TestTheReviewWorkflowShowsAFluxUpgrade(t *testing.T) {
 
 	components := filepath.Join(dir, production, "flux-system/gotk-components.yaml")
 	require.NoError(t, os.WriteFile(components, []byte(strings.ReplaceAll(read(t, components), "v1.6.0", "v1.6.1")), 0o600))
-	assert.Contains(t, shell(t, dir, "git diff --name-only -- '"+strings.Join(workflow.On.PullRequest.Paths, "' '")+"'"), "gotk-components.yaml")
+	top := filepath.Join(dir, production, "kustomization.yaml")
+	const patch = "patches: [{target: {name: helm-controller, kind: Deployment}, patch: '- {op: add, path: /spec/template/spec/priorityClassName, value: raised}'}]\n"
+	require.NoError(t, os.WriteFile(top, []byte(read(t, top)+patch), 0o600))
+	watched := shell(t, dir, "git diff --name-only -- '"+strings.Join(workflow.On.PullRequest.Paths, "' '")+"'")
+	assert.Equal(t, shell(t, dir, "git diff --name-only"), watched)
 
 	job := workflow.Jobs["review"]
 	summary := filepath.Join(t.TempDir(), "summary")
@@ -211,6 +215,7 @@ func TestTheReviewWorkflowShowsAFluxUpgrade(t *testing.T) {
 		}
 	}
 	assert.Regexp(t, `\+ +image: .*helm-controller:v1.6.1`, read(t, summary))
+	assert.Regexp(t, `\+ +priorityClassName: raised`, read(t, summary))
 }
 
 // initialise follows the guide beside the running Flux, and does the Job's work with its rights and settings.
@@ -236,7 +241,7 @@ func installStock(t *testing.T, patches []types.Patch) {
 	must(t, shardgen, "validate", "--bundle=cluster:live/"+namespace, "--policy", fixture.Path("policies/stock-flux.yaml"))
 }
 
-// The operator appends spec.kustomize.patches to its own kustomization.
+// The operator appends spec.kustomize.patches to its own kustomization, as Flux does with the spec.patches of an OCI artifact.
 func TestTheFluxOperatorRecipe(t *testing.T) {
 	var instance struct {
 		Spec struct{ Kustomize types.Kustomization }
@@ -288,7 +293,7 @@ func TestThePodRecipeChangesBothPods(t *testing.T) {
 	must(t, shardgen, "init", dir, "--image=shardgen:v1", "--bundle", aio)
 	kustomization := filepath.Join(dir, "kustomization.yaml")
 	require.NoError(t, os.WriteFile(kustomization, []byte(read(t, kustomization)+recipe(t, guide, "The pod", "yaml")[0]), 0o600))
-	assert.Equal(t, 2, strings.Count(string(fixture.Kustomize(t, dir)), "memory: 256Mi"))
+	assert.Equal(t, 2, strings.Count(string(fixture.Kustomize(t, dir)), "memory: 384Mi"))
 }
 
 func TestTheTimeoutRecipeChangesOnlyTheCronJob(t *testing.T) {
