@@ -14,34 +14,66 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/standin"
 )
 
-// releases is how many each team has.
-var releases = map[string]int{"team-a": 6, "team-b": 4, "team-c": 3, "team-d": 2, "team-e": 2, "team-f": 1}
+const preface = `# Real here: shardgen, kubectl, and a Kubernetes API server and etcd on loopback.
+# Imitated: the node, and Flux's controllers. A stand-in runs their pods and marks releases Ready, but installs nothing.`
 
-const placement = `placement: {namespaces: ["team-*"], objects: all, admission: false}`
+// releases is how many each team has. All lie in flux-system, as in most repositories.
+var releases = map[string]int{"shop": 6, "search": 4, "billing": 3, "blog": 2, "mail": 2, "wiki": 1, "kube-system": 1}
+
+const (
+	placement = "placement: {objects: all, admission: false}"
+	memory    = "resources: {limits: {memory: 512Mi}}"
+	ceiling   = "maxMemory: 2Gi"
+)
+
+var policies = map[string][]string{
+	"three.yaml":    {"shards: {count: 3}", placement, memory, ceiling},
+	"two.yaml":      {"shards: {count: 2}", placement, memory, ceiling},
+	"crashing.yaml": {"shards: {count: 3}", placement, memory, ceiling, "env: {set: {" + standin.FaultVar + ": " + string(sandbox.BadImage) + "}}"},
+}
 
 var tour = []struct {
 	title, command string
-	exit           int
+	// accident comes before the command.
+	accident func(context.Context, *sandbox.Node)
+	exit     int
 	// shows is in the command's output.
 	shows string
-	// hangs is a shard that stops working before the step.
-	hangs string
 }{
-	{title: "Spread six teams, none of them labelled, over three new shards", command: "shardgen apply --policy three.yaml", shows: "moved team-a"},
-	{title: "See where they are", command: "shardgen status", shows: "team-a (6)"},
-	{title: "A shard hangs, and stays Ready. The CronJob's run heals it", hangs: "helm-controller-shard1",
-		command: "shardgen apply --policy three.yaml --check", shows: "healed"},
-	{title: "Tamper: give a shard a proxy by hand",
-		command: "kubectl -n flux-system set env deployment/helm-controller-shard0 HTTPS_PROXY=http://proxy.example:3128"},
+	{title: "One helm-controller serves every team. Spread them over three shards", command: "shardgen apply --policy three.yaml", shows: "moved shop"},
+	{title: "See where they are", command: "shardgen status", shows: "shop (6)"},
+	{title: "Find one release", command: "shardgen status flux-system/blog-0", shows: "its tenant is placed there"},
+	{
+		title: "A shard hangs, while its releases still show Ready. The next scheduled run heals it",
+		accident: func(ctx context.Context, n *sandbox.Node) {
+			n.Break(ctx, namespace, "helm-controller-shard1", sandbox.Hung)
+		},
+		command: "shardgen apply --policy three.yaml --check", shows: "healed",
+	},
+	{
+		title: "A shard runs out of memory. The next run gives it more",
+		accident: func(ctx context.Context, n *sandbox.Node) {
+			n.Need(ctx, namespace, "helm-controller-shard0", resource.MustParse("700Mi"))
+		},
+		command: "shardgen apply --policy three.yaml", shows: "raised to 1Gi",
+	},
+	{title: "Someone merges a policy whose pods cannot start. It reaches one shard, and is taken back", command: "shardgen apply --policy crashing.yaml", exit: 1, shows: "restored"},
+	{title: "Someone gives a shard a proxy by hand", command: "kubectl -n flux-system set env deployment/helm-controller-shard1 HTTPS_PROXY=http://proxy.example:3128"},
 	{title: "Preview a step down to two shards", command: "shardgen diff --policy two.yaml", exit: 4, shows: "changed by kubectl-set"},
-	{title: "Repair, move the third shard's tenants, and prune it", command: "shardgen apply --policy two.yaml", shows: "shard2 deleted"},
+	{title: "Undo the edit, move the third shard's teams, and delete it", command: "shardgen apply --policy two.yaml", shows: "shard2 deleted"},
 	{title: "Nothing is left to do", command: "shardgen diff --policy two.yaml", shows: "unchanged"},
 }
+
+const namespace = "flux-system"
 
 func main() {
 	log.SetFlags(0)
@@ -59,7 +91,7 @@ func run(shardgen string) (err error) {
 	if shardgen, err = filepath.Abs(shardgen); err != nil {
 		return err
 	}
-	fmt.Println("# Starting a real API server on loopback. It has no node, so a stand-in reports the pods, and releases stay queued.")
+	fmt.Println(preface)
 	box, err := sandbox.Start(sandbox.CRDs())
 	if err != nil {
 		return err
@@ -70,14 +102,19 @@ func run(shardgen string) (err error) {
 		return err
 	}
 	defer stopNode()
+	_, stopWorkers, err := node.StartWorkers(ctx, 50*time.Millisecond)
+	if err != nil {
+		return err
+	}
+	defer stopWorkers()
 	if err := prepare(ctx, box); err != nil {
 		return err
 	}
 
 	programs := map[string]string{"shardgen": shardgen, "kubectl": box.Kubectl}
 	for _, step := range tour {
-		if step.hangs != "" {
-			node.Break(ctx, "flux-system", step.hangs, sandbox.Hung)
+		if step.accident != nil {
+			step.accident(ctx, node)
 		}
 		fmt.Printf("\n# %s\n$ %s\n", step.title, step.command)
 		var output strings.Builder
@@ -101,23 +138,17 @@ func prepare(ctx context.Context, box *sandbox.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	for name, content := range map[string]string{
-		"flux.yaml":  string(flux),
-		"three.yaml": fixture.PolicyText("shards: {count: 3}", placement),
-		"two.yaml":   fixture.PolicyText("shards: {count: 2}", placement),
-	} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(box.Dir, name), []byte(content), 0o600))
+	err = os.WriteFile(filepath.Join(box.Dir, "flux.yaml"), flux, 0o600)
+	for name, spec := range policies {
+		err = errors.Join(err, os.WriteFile(filepath.Join(box.Dir, name), []byte(fixture.PolicyText(spec...)), 0o600))
 	}
 	return errors.Join(err, box.Install(ctx, flux), box.Install(ctx, teams()))
 }
 
 func teams() (manifests []byte) {
-	const (
-		namespace = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: %s}\n"
-		release   = "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {namespace: %s, name: app-%d}\n"
-	)
+	const release = "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n" +
+		"metadata: {namespace: flux-system, name: %s-%d}\nspec: {interval: 10m, targetNamespace: %[1]s}\n"
 	for team, n := range releases {
-		manifests = fmt.Appendf(manifests, namespace, team)
 		for i := range n {
 			manifests = fmt.Appendf(manifests, release, team, i)
 		}
