@@ -72,6 +72,7 @@ func (a *app) showBootstrap(result *bootstrap.Result, dryRun bool) error {
 	if _, err := io.WriteString(report.Redacting(a.stdout), out.String()); err != nil {
 		return err
 	}
+	fmt.Fprint(a.stderr, describeOutlook(result))
 	switch {
 	case len(result.Changes) == 0:
 		fmt.Fprintln(a.stderr, "Nothing to change.")
@@ -83,4 +84,32 @@ func (a *app) showBootstrap(result *bootstrap.Result, dryRun bool) error {
 		fmt.Fprintln(a.stderr, "Now commit and push.")
 	}
 	return nil
+}
+
+func describeOutlook(result *bootstrap.Result) string {
+	var out strings.Builder
+	for _, load := range result.Outlook.Loads {
+		if load.Objects > 0 {
+			fmt.Fprintf(&out, "Would move to %s: %s of %s.\n", load.Key, counted(load.Objects, "object"), counted(load.Tenants, "tenant"))
+		}
+	}
+	for _, staying := range result.Outlook.Staying {
+		fmt.Fprintf(&out, "Would stay on the parent: %s (%s).\n", counted(staying.Objects, "object"), staying.Reason)
+	}
+	if unread := result.Unread; len(unread) > 0 {
+		const few = 5
+		names := strings.Join(unread[:min(few, len(unread))], ", ")
+		if len(unread) > few {
+			names += ", …"
+		}
+		fmt.Fprintf(&out, "Not seen: the content of %s that cannot be built from this repository alone (%s).\n", counted(len(unread), "Kustomization"), names)
+	}
+	return out.String()
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

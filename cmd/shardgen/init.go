@@ -96,7 +96,7 @@ func (a *app) newOverlay(ctx context.Context, image overlay.Image, namespace str
 	}
 	o.Image = image
 	if a.policy == "" {
-		o.Policy = overlay.Starter{Controllers: []string{"helm-controller"}}.Text()
+		o.Policy = overlay.StarterPolicy
 	} else if o.Policy, err = os.ReadFile(a.policy); err != nil {
 		return nil, err
 	}

@@ -197,9 +197,13 @@ func TestWhatAnEarlierReleaseWroteIsUpgradedWhole(t *testing.T) {
 	assert.Equal(t, []string{defaultAnchor}, anchors(upgraded.cluster))
 	assert.Equal(t, before.parent("helm-controller"), upgraded.parent("helm-controller"), "no parent restarts")
 
+	earlier := read(t, "testdata/be6765c", policyFile)
+	assert.Equal(t, earlier, read(t, r.top, policyFile))
+
 	fresh := newRepo(t, nil)
-	fresh.bootstrap()
-	fresh.write(tree{policyFile: read(t, "testdata/be6765c", policyFile)})
+	fresh.bootstrap(fresh.withPolicy("default", "placement: {objects: all}",
+		"controllers: [{name: source-controller}, {name: kustomize-controller}, {name: helm-controller}]"))
+	fresh.write(tree{policyFile: earlier})
 	assert.NoError(t, fresh.commit().overlay.ErrorIfNotEqualLists(upgraded.overlay))
 	for _, name := range []string{fluxKustomization, parentPatch, anchorManifest, overlayDir + "/base/rbac.yaml", overlayDir + "/base/cronjob.yaml"} {
 		assert.Equal(t, read(t, fresh.top, name), read(t, r.top, name), name)

@@ -19,6 +19,7 @@ import (
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/placement"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/shard"
@@ -39,6 +40,8 @@ type Result struct {
 	Policy     *policy.Policy
 	PolicyFile string
 	Warnings   problem.List
+	// Outlook is what would move, if the policy has a placement.
+	Outlook placement.Outlook
 	// Unread names the Flux Kustomizations whose objects could not be seen.
 	Unread []string
 }
@@ -177,12 +180,20 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err != nil {
 		return nil, err
 	}
-	return &Result{
+	result := &Result{
 		Policy:     p,
 		PolicyFile: a.onDisk(path.Join(s.overlay, overlay.PolicyFile)),
 		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job)),
 		Unread:     cluster.unread,
-	}, nil
+	}
+	if p.Spec.Placement != nil && len(p.Keys()) > 0 {
+		result.Outlook = cluster.forecast(p, fleet.Namespace, kustomizationRef(a.sync), kustomizationRef(delivery))
+		if len(result.Outlook.Tenants) == 0 {
+			result.Warnings.Warn(problem.Position{File: result.PolicyFile}, "nothing in the repository would move, so the shards may stay idle",
+				"unless your tenants come from elsewhere, widen spec.placement or leave Flux unsharded")
+		}
+	}
+	return result, nil
 }
 
 // upgradeJob returns the Job that the overlay builds, or why it builds none.

@@ -14,6 +14,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 func patched(kind, name string, operations ...string) string {
@@ -30,7 +32,7 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 		"with a cluster kustomization":  {topKustomization: listing},
 		"with another name for it":      {clusterDir + "/kustomization.yml": listing},
 		"saved on Windows":              {fluxKustomization: windows(lockdown), topKustomization: windows(listing), components: windows(stock(t))},
-		"with bases, and an end marker": {topKustomization: "bases:\n- flux-system\n...\n"},
+		"with bases, and an end marker": {topKustomization: "bases:\n- flux-system\n- teams.yaml\n...\n"},
 		"with an empty list":            {fluxKustomization: "transformers:\n" + plain},
 		"with a patch of all arguments": {fluxKustomization: plain + patched("Deployment", "helm-controller",
 			"{op: replace, path: /spec/template/spec/containers/0/args, value: [--log-level=debug]}")},
@@ -50,10 +52,10 @@ func TestOneCommitInstallsAndTheRemovalLeavesTheRepositoryAsItWas(t *testing.T) 
 			before := r.tree()
 			assert.Empty(t, r.bootstrap().Warnings)
 			flux := r.commit()
-			assert.Len(t, flux.shards(), 6)
+			assert.Len(t, flux.shards(), 4)
 			assert.Equal(t, []string{defaultAnchor}, anchors(flux.cluster))
 			assert.Contains(t, flux.parent("helm-controller").Args, selector)
-			assert.NotNil(t, flux.parent("source-controller").StartupProbe)
+			assert.NotNil(t, flux.parent("kustomize-controller").StartupProbe)
 			assert.NotContains(t, flux.parent("image-reflector-controller").Args, selector)
 			assert.Equal(t, "cluster:Kustomization/flux-system/flux-system", flux.settings()["SHARDGEN_BUNDLE"])
 			for _, object := range flux.cluster.Resources() {
@@ -139,17 +141,15 @@ func TestTheCommitThatChangesFluxRunsTheJobWithNoCopyOfFlux(t *testing.T) {
 	assert.Empty(t, r.bootstrap().Changes)
 }
 
-func TestUncommentingThePlacementIsEnough(t *testing.T) {
+func TestWithNoPolicyEveryTenantIsSpread(t *testing.T) {
 	r := newRepo(t, nil)
-	r.bootstrap()
-	require.Nil(t, r.commit().policy().Spec.Placement)
-	r.replace(policyFile, "  # placement:", "  placement:")
-	r.replace(policyFile, "  #   ", "    ")
+	assert.Contains(t, r.bootstrap().Outlook.Tenants, "team-a")
 	flux := r.commit()
-	assert.True(t, flux.policy().Spec.Placement.Admits())
-	assert.EqualValues(t, 10, *flux.shards()["helm-controller-shard0"].LivenessProbe.TerminationGracePeriodSeconds)
+	designed, err := policy.Read("designed", strings.NewReader(strings.Replace(policyText("default",
+		"controllers: [{name: kustomize-controller}, {name: helm-controller}]", "maxMemory: 2Gi", "placement: {objects: all}"), "count: 1", "count: 2", 1)))
+	require.NoError(t, err)
+	assert.Equal(t, designed.Spec, flux.policy().Spec)
 	assert.ElementsMatch(t, []string{"shardgen", "shardgen-placement", "shardgen-admission"}, flux.rights())
-	assert.Empty(t, r.bootstrap().Changes)
 }
 
 func TestRightsGrowWithTheOwnersPolicy(t *testing.T) {
@@ -210,7 +210,7 @@ func TestAnUpgradeKeepsWhatTheOwnerSet(t *testing.T) {
 	assert.Equal(t, shipped, read(t, r.top, overlayDir, "base/rbac.yaml"))
 	flux := r.commit()
 	assert.Equal(t, "registry.example/shardgen:3.10", flux.job().Containers[0].Image)
-	assert.Len(t, flux.shards(), 9)
+	assert.Len(t, flux.shards(), 6)
 	assert.Equal(t, "1m", flux.settings()["SHARDGEN_SETTLE"])
 	for _, comment := range []string{"# slow nodes", "$imagepolicy", "# A change to any of these"} {
 		assert.Contains(t, read(t, r.top, overlayDir, "kustomization.yaml"), comment)

@@ -51,7 +51,7 @@ type repo struct {
 func newRepo(t *testing.T, owners tree) repo {
 	t.Helper()
 	r := repo{t, t.TempDir(), clusterDir}
-	all := tree{components: stock(t), gotkSync: read(t, "testdata/gotk-sync.yaml"), fluxKustomization: plain, clusterDir + "/teams.yaml": team}
+	all := tree{components: stock(t), gotkSync: read(t, "testdata/gotk-sync.yaml"), fluxKustomization: plain, clusterDir + "/teams.yaml": team + release("team-a")}
 	maps.Copy(all, owners)
 	r.write(all)
 	return r

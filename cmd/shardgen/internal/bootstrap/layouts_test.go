@@ -30,7 +30,7 @@ func TestPlainKustomizeBuildsEveryFolder(t *testing.T) {
 }
 
 func TestFluxIsPatchedWhereverItsKustomizationIs(t *testing.T) {
-	sync := read(t, "testdata/gotk-sync.yaml")
+	sync := read(t, "testdata/gotk-sync.yaml") + release("team-c")
 	const fluxDir = clusterDir + "/flux-system"
 	appliesItself := strings.Replace(sync, clusterDir, fluxDir, 1)
 	for name, c := range map[string]struct {
@@ -41,7 +41,7 @@ func TestFluxIsPatchedWhereverItsKustomizationIs(t *testing.T) {
 		"it has none": {tree{fluxKustomization: "", fluxDir + "/more/team.yaml": strings.Replace(team, "-a", "-b", 1)},
 			clusterDir, clusterDir, "flux-system/kustomization.yaml: warning: this is new"},
 		"the cluster's lists its files": {
-			tree{fluxKustomization: "", topKustomization: "resources:\n- flux-system/gotk-components.yaml\n- flux-system/gotk-sync.yaml\n"},
+			tree{fluxKustomization: "", topKustomization: "resources:\n- flux-system/gotk-components.yaml\n- flux-system/gotk-sync.yaml\n- teams.yaml\n"},
 			clusterDir, clusterDir, "^$"},
 		"spec.path is its own folder":         {tree{gotkSync: appliesItself}, fluxDir, fluxDir, "^$"},
 		"that, and the one above is passed":   {tree{gotkSync: appliesItself}, clusterDir, fluxDir, "^$"},

@@ -10,23 +10,23 @@ import (
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 // chosenPolicy is the one that the overlay will hold.
 type chosenPolicy struct {
 	*policy.Policy
-	text    []byte
-	starter bool
+	text []byte
 }
 
-// choosePolicy takes the overlay's own, or the given file, or else a starter.
+// choosePolicy takes the overlay's own, or the given file, or else one that spreads everything.
 func (s *site) choosePolicy(given string, b *bundle.Bundle) (*chosenPolicy, error) {
 	name := path.Join(s.overlay, overlay.PolicyFile)
 	if !s.hasOverlay() && given == "" {
-		text := starterFor(b).Text()
+		text := overlay.SpreadingPolicy(consumers(b))
 		p, err := policy.Read(s.onDisk(name), bytes.NewReader(text))
-		return &chosenPolicy{p, text, true}, err
+		return &chosenPolicy{p, text}, err
 	}
 	file := cmp.Or(given, s.onDisk(name))
 	p, err := policy.Load(file)
@@ -40,14 +40,16 @@ func (s *site) choosePolicy(given string, b *bundle.Bundle) (*chosenPolicy, erro
 	if kept, err := os.ReadFile(s.onDisk(name)); err == nil && !bytes.Equal(yamledit.Unix(kept), yamledit.Unix(text)) {
 		return nil, s.refuse(name, "differs from "+given+", and is never overwritten", "leave out --policy to keep it, or copy the other over it")
 	}
-	return &chosenPolicy{p, text, false}, nil
+	return &chosenPolicy{p, text}, nil
 }
 
-// starterFor shards the controllers that a tenant's objects need. Flux cannot be bootstrapped without the first two.
-func starterFor(b *bundle.Bundle) overlay.Starter {
-	starter := overlay.Starter{Controllers: []string{"source-controller", "kustomize-controller"}, Granted: true}
-	if slices.ContainsFunc(b.Deployments, func(d *bundle.Deployment) bool { return d.Name == "helm-controller" }) {
-		starter.Controllers = append(starter.Controllers, "helm-controller")
+// consumers returns the controllers that do the tenants' work. Flux can be bootstrapped without helm-controller.
+func consumers(b *bundle.Bundle) []string {
+	controllers := []string{"kustomize-controller"}
+	if slices.ContainsFunc(b.Deployments, func(d *bundle.Deployment) bool {
+		return flux.Container(&d.Spec.Template.Spec, flux.HelmController) != nil
+	}) {
+		controllers = append(controllers, flux.HelmController)
 	}
-	return starter
+	return controllers
 }

@@ -73,10 +73,6 @@ func (s *site) addOverlay(wanted files, b *bundle.Bundle, chosen *chosenPolicy, 
 	}
 	o.Image = image
 	o.Policy = chosen.text
-	if chosen.starter {
-		o.Placement = true
-		o.Admission = true
-	}
 	o.BundleSource = "cluster:Kustomization/" + s.sync.Namespace + "/" + s.sync.Name
 	o.Follows = s.following(b, chosen.Policy)
 	o.Secrets = s.variableSecrets()

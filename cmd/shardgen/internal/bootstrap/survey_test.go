@@ -2,7 +2,9 @@ package bootstrap
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,4 +69,51 @@ func TestANetworkRuleThatShutsOutTheJobIsNamed(t *testing.T) {
 			}
 		})
 	}
+}
+
+// release returns a HelmRelease in a namespace.
+func release(namespace string) string {
+	return "---\n{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web, namespace: '" + namespace + "'}, spec: {interval: 1h}}\n"
+}
+
+func TestTheOutlookCoversAllThatTheRepositoryDelivers(t *testing.T) {
+	const elsewhere = "sourceRef: {kind: GitRepository, name: elsewhere}"
+	r := newRepo(t, tree{
+		clusterDir + "/all.yaml": delivers("apps", "./apps", ownSource, "postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}") +
+			delivers("again", "./again", "sourceRef: {kind: GitRepository, name: by-https}") +
+			delivers("generated", "./part", "sourceRef: {kind: ExternalArtifact, name: parts}") +
+			delivers("foreign", "./hidden", elsewhere) + delivers("remote", "./remote", ownSource) +
+			delivers("other-cluster", "./hidden", ownSource, "kubeConfig: {secretRef: {name: other}}") +
+			"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: vars, namespace: flux-system}, data: {team: nested}}\n" +
+			"---\n{apiVersion: source.extensions.fluxcd.io/v1beta1, kind: ArtifactGenerator, metadata: {name: parts, namespace: flux-system}, spec: {" +
+			"sources: [{alias: all, kind: GitRepository, name: flux-system}], artifacts: [{name: parts, copy: [{from: '@all/copied/**', to: '@artifact/part/'}]}]}}\n",
+		"apps/all.yaml": delivers("${team}", "./${team}", ownSource, "targetNamespace: '${team}'") +
+			delivers("flux-system", "./"+clusterDir, ownSource) +
+			"---\n{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: by-https, namespace: flux-system}, spec: {url: 'https://git.example/fleet.git'}}\n",
+		"nested/web.yaml":           release("default"),
+		"again/web.yaml":            release("team-again") + release("kube-system"),
+		"copied/web.yaml":           release("team-copied"),
+		"hidden/web.yaml":           release("team-hidden"),
+		"remote/kustomization.yaml": "resources: ['file:///absent/base']",
+	})
+	result := r.bootstrap()
+	assert.Empty(t, result.Warnings)
+	tenants := slices.Collect(maps.Keys(result.Outlook.Tenants))
+	assert.Subset(t, tenants, []string{"nested", "team-again", "team-copied"})
+	for _, absent := range []string{"default", "team-hidden", "kube-system"} {
+		assert.NotContains(t, tenants, absent)
+	}
+	assert.NotEmpty(t, result.Outlook.Staying)
+	assert.Equal(t, []string{"foreign", "remote"}, result.Unread)
+}
+
+func TestAPlacementThatMatchesNothingIsWarnedOf(t *testing.T) {
+	r := newRepo(t, nil)
+	result := r.bootstrap(r.withPolicy("default", "placement: {namespaces: ['tenant-*'], objects: all}"))
+	assert.Regexp(t, `^\S+overlay/policy.yaml: warning: nothing in the repository would move`, result.Warnings.Error())
+
+	r.write(tree{policyFile: policyText("default", "placement: {namespaceSelector: kubernetes.io/metadata.name=team-a, objects: all}")})
+	result = r.bootstrap()
+	assert.Empty(t, result.Warnings)
+	assert.Equal(t, map[string]string{"team-a": "shard0"}, result.Outlook.Tenants)
 }

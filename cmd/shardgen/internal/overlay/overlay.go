@@ -72,15 +72,13 @@ func (o *Overlay) Files() (map[string][]byte, error) {
 	return files, nil
 }
 
-// Starter describes the policy for someone who brings none.
-type Starter struct {
-	Controllers []string
-	// Granted: the overlay has the rights for placement before it is switched on.
-	Granted bool
-}
+// StarterPolicy is that of "shardgen init". Its placement is commented out.
+//
+//go:embed policy.yaml
+var StarterPolicy []byte
 
-// Text returns the policy, with its comments.
-func (s Starter) Text() []byte { return render("policy.yaml.tmpl", s) }
+// SpreadingPolicy is that of "shardgen bootstrap". It spreads every tenant over shards of the controllers.
+func SpreadingPolicy(controllers []string) []byte { return render("spreading.yaml.tmpl", controllers) }
 
 //go:embed *.tmpl
 var templates embed.FS

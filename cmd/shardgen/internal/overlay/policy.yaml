@@ -9,9 +9,7 @@ spec:
     # shard0 and shard1, of each controller. Only 0 removes every shard.
     count: 2
   controllers:
-{{- range .Controllers}}
-    - name: {{.}}
-{{- end}}
+    - name: helm-controller
   # A shard is its parent, less whatever could not work in a pod of its own.
   # "shardgen explain" lists each difference.
   probes:
@@ -26,9 +24,7 @@ spec:
 
   # Until there is a placement, a shard serves only what you label with its key.
   # To spread tenants, uncomment this and name their namespaces.
-{{- if not .Granted}}
   # Uncomment its two components in kustomization.yaml too.
-{{- end}}
   # placement:
   #   namespaces: ["team-*"]
   #   objects: all

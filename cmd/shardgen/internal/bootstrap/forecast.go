@@ -1,0 +1,56 @@
+package bootstrap
+
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/placement"
+	"github.com/flux-shardgen/shardgen/generator/policy"
+)
+
+// forecast says what placement would make of the objects in a survey.
+func (s *survey) forecast(p *policy.Policy, namespace string, deliverers ...flux.Ref) placement.Outlook {
+	layout := placement.Layout{
+		Policy:          p,
+		Namespace:       namespace,
+		NamespaceLabels: map[string]map[string]string{},
+		Deliverers:      deliverers,
+		Admission:       p.Spec.Placement.Admits(),
+	}
+	for _, object := range s.sorted() {
+		if kind, isFlux := fluxKind(object.Resource); isFlux {
+			layout.Objects = append(layout.Objects, object.asApplied(kind))
+			layout.NamespaceLabels[object.GetNamespace()] = s.namespaceLabels(object.GetNamespace())
+		}
+		if object.GetKind() == "Namespace" {
+			layout.NamespaceLabels[object.GetName()] = s.namespaceLabels(object.GetName())
+		}
+	}
+	return placement.Forecast(layout)
+}
+
+// asApplied returns the object with the labels that kustomize-controller gives it.
+func (d delivered) asApplied(kind flux.Kind) *flux.Object {
+	var wire flux.Wire
+	text, err := d.MarshalJSON()
+	if err == nil {
+		err = json.Unmarshal(text, &wire)
+	}
+	wire.Metadata.Labels = labels.Merge(wire.Metadata.Labels, labels.Set{
+		flux.Kustomization.Group + "/name":      d.by.Name,
+		flux.Kustomization.Group + "/namespace": d.by.Namespace,
+	})
+	return wire.Object(kind, err)
+}
+
+// namespaceLabels includes the one that Kubernetes gives every namespace.
+func (s *survey) namespaceLabels(name string) labels.Set {
+	all := labels.Set{corev1.LabelMetadataName: name}
+	if namespace, found := s.objects[flux.Ref{Kind: "Namespace", Name: name}]; found {
+		return labels.Merge(namespace.GetLabels(), all)
+	}
+	return all
+}
