@@ -104,11 +104,15 @@ const longList = 5
 
 // list writes the first few items, and counts the rest.
 func (p *page) list(indent string, items []string) {
-	for _, item := range items[:min(len(items), longList)] {
+	shown := items
+	if len(items) > longList+1 {
+		shown = items[:longList]
+	}
+	for _, item := range shown {
 		p.line("%s", safe(terminal.Inert(indent+terminal.Flat(item))))
 	}
-	if len(items) > longList {
-		p.line("%s... and %d more; -o json lists them all", indent, len(items)-longList)
+	if len(items) > len(shown) {
+		p.line("%s... and %d more; -o json lists them all", indent, len(items)-len(shown))
 	}
 }
 

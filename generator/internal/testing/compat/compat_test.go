@@ -1,8 +1,9 @@
-// Package compat holds shardgen to what release 97ca23c promised: programs that
-// were written against it keep working, and what it stored opens whole.
+// Package compat holds shardgen to what releases 97ca23c and be6765c promised: programs
+// that follow their docs keep working, and what they stored opens whole.
 //
 // The files in testdata were recorded by copying this folder into a checkout of
-// that release, and running its tests there with -record.
+// a release, and running its tests there with -record. rendered/stock-flux.yaml alone is
+// newer, since those shards have gained their parent's proxy.
 package compat
 
 import (

@@ -34,6 +34,7 @@ func TestTheReleasedPoliciesOpenWhole(t *testing.T) {
 		lines = append(lines, leavesOf(t, name, releasedPolicy(t, name))...)
 	}
 	assertKept(t, "policies.txt", lines)
+	assertKept(t, "policies-be6765c.txt", leavesOf(t, "tenants", releasedPolicy(t, "tenants")))
 }
 
 func TestTheReleasedPoliciesGiveTheSameShards(t *testing.T) {
@@ -51,24 +52,28 @@ func TestTheReleasedPoliciesGiveTheSameShards(t *testing.T) {
 	}
 }
 
-func TestTheReleasedStateOpensWhole(t *testing.T) {
-	var stored, again corev1.ConfigMap
-	require.NoError(t, yaml.UnmarshalStrict([]byte(fixture.Text(t, "testdata/state/format-1.yaml")), &stored))
-	opened, err := state.Decode(&stored)
-	require.NoError(t, err)
-	require.NoError(t, opened.Encode(&again))
-	assert.Subset(t, contentOf(t, &again), contentOf(t, &stored))
+func TestTheReleasedStatesOpenWhole(t *testing.T) {
+	for release, file := range map[string]string{"97ca23c": "format-1.yaml", "be6765c": "format-1-tenants.yaml"} {
+		var stored, again corev1.ConfigMap
+		require.NoError(t, yaml.UnmarshalStrict([]byte(fixture.Text(t, "testdata/state/"+file)), &stored))
+		opened, err := state.Decode(&stored)
+		require.NoError(t, err)
+		require.NoError(t, opened.Encode(&again))
+		assert.Subset(t, contentOf(t, &again), contentOf(t, &stored), release)
+	}
 }
 
-func contentOf(t *testing.T, stored *corev1.ConfigMap) []string {
+func contentOf(t *testing.T, stored *corev1.ConfigMap) (lines []string) {
 	t.Helper()
-	unzipped, err := gzip.NewReader(bytes.NewReader(stored.BinaryData["specs.json.gz"]))
-	require.NoError(t, err)
-	specs, err := io.ReadAll(unzipped)
-	require.NoError(t, err)
-	lines := leaves(t, "specs", specs)
-	for _, key := range []string{"inventory", "state"} {
-		lines = append(lines, leaves(t, key, []byte(stored.Data[key]))...)
+	for key, packed := range stored.BinaryData {
+		unzipped, err := gzip.NewReader(bytes.NewReader(packed))
+		require.NoError(t, err)
+		text, err := io.ReadAll(unzipped)
+		require.NoError(t, err)
+		lines = append(lines, leaves(t, key, text)...)
+	}
+	for key, text := range stored.Data {
+		lines = append(lines, leaves(t, key, []byte(text))...)
 	}
 	return lines
 }

@@ -36,11 +36,10 @@ func TestBootstrapWithAdmission(t *testing.T) {
 	original, inventory, parents := c.shell(f.repository, "git rev-parse HEAD"), c.inventory(), c.podSpecs()
 
 	c.step("bootstrap and one commit put every team on a shard", func(c cluster) {
-		script := strings.NewReplacer("/tmp/", c.TempDir()+"/", "registry.example.com/shardgen:v1.0.0", shardgenImage).
-			Replace(c.documented("README.md", "shardgen bootstrap"))
+		script := strings.ReplaceAll(c.documented("README.md", "shardgen bootstrap"), "registry.example.com/shardgen:v1.0.0", shardgenImage)
 		require.Equal(c, []int32{0}, c.upgradeAfter(func() { c.Log(c.shell(f.repository, script)) }).exits)
 		c.awaitApplied("shardgen", c.revision(f.repository))
-		c.awaitSpread(f, 3)
+		c.awaitSpread(f, 2)
 		c.Log(c.shell(f.repository, "shardgen status"))
 	})
 	c.step("parents and shards are locked down", func(c cluster) {
@@ -97,7 +96,7 @@ func deleteOverlay(c cluster, f *fleet) {
 
 func bornOnAShard(c cluster, f *fleet) {
 	newcomer := team(f.teams + 1)
-	for _, kind := range teamKinds {
+	for _, kind := range consumerKinds {
 		watch(c, kind, func(o object) {
 			if o.Namespace == newcomer {
 				assert.NotEmpty(c, o.key(), o.String())
@@ -106,7 +105,7 @@ func bornOnAShard(c cluster, f *fleet) {
 	}
 	c.addTeams(f, 1)
 	keys := map[string]bool{}
-	for _, o := range c.objects(newcomer, teamKinds...) {
+	for _, o := range c.objects(newcomer, consumerKinds...) {
 		keys[o.key()] = true
 	}
 	assert.Len(c, keys, 1)

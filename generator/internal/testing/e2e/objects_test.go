@@ -30,6 +30,7 @@ var (
 	helmRepositories = resource("source", "v1", "helmrepositories")
 	helmCharts       = resource("source", "v1", "helmcharts")
 	helmReleases     = resource("helm", "v2", "helmreleases")
+	consumerKinds    = []schema.GroupVersionResource{kustomizations, helmReleases}
 	teamKinds        = []schema.GroupVersionResource{kustomizations, gitRepositories, helmRepositories, helmCharts, helmReleases}
 )
 

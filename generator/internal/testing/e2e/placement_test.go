@@ -126,10 +126,15 @@ func (c cluster) awaitSpread(f *fleet, shards int) {
 
 func (c cluster) spread(f *fleet, shards int) (loads map[string]int, flaw string) {
 	keys := map[string]string{}
-	admission := c.servesAdmission()
+	running := strings.Fields(c.kubectl("get", "deployments", "-o=name", "--selector="+managed))
+	controllers := 2
+	if slices.Contains(running, "deployment.apps/source-controller-shard0") {
+		controllers++
+	}
+	sourcesStay := controllers == 2 || !c.servesAdmission()
 	for _, o := range c.teamObjects() {
-		if source := o.Kind != "HelmRelease" && o.Kind != "Kustomization"; source && !admission {
-			assert.Empty(c, o.key(), "without admission, %s belongs on the parent", o)
+		if source := o.Kind != "HelmRelease" && o.Kind != "Kustomization"; source && sourcesStay {
+			assert.Empty(c, o.key(), "%s belongs on the parent", o)
 			continue
 		}
 		if known, seen := keys[o.Namespace]; o.key() == "" || seen && known != o.key() {
@@ -149,7 +154,7 @@ func (c cluster) spread(f *fleet, shards int) (loads map[string]int, flaw string
 	if len(loads) != shards || counts[shards-1]-counts[0] > max(1, f.teams/shards/4) {
 		return nil, fmt.Sprintf("the teams are not spread over %d shards: %v", shards, loads)
 	}
-	if running := strings.Fields(c.kubectl("get", "deployments", "-o=name", "--selector="+managed)); len(running) != 3*shards {
+	if len(running) != controllers*shards {
 		return nil, fmt.Sprintf("%d keys have the shards %v", shards, running)
 	}
 	return loads, ""

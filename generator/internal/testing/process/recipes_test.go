@@ -108,7 +108,7 @@ func shardArgs(t *testing.T, name string) []string {
 
 func TestTheReadmeShardsAPublishedFluxAndTheGuideRemovesIt(t *testing.T) {
 	dir := bootstrapped(t, fixture.Real(t, "flux-2.8.8.yaml"))
-	shell(t, dir, strings.ReplaceAll(recipe(t, "README.md", "shardgen", "sh")[1], "/tmp/", t.TempDir()+"/"))
+	shell(t, dir, recipe(t, "README.md", "shardgen", "sh")[2])
 
 	withoutFlux(t)
 	deliver(t, dir, production)
@@ -116,7 +116,7 @@ func TestTheReadmeShardsAPublishedFluxAndTheGuideRemovesIt(t *testing.T) {
 	deliver(t, dir, production+"shardgen/overlay")
 	// The sandbox has no source-controller to serve the artifact.
 	shell(t, filepath.Join(dir, production), `shardgen apply --bundle . --policy shardgen/overlay/policy.yaml --kubeconfig "$JOB"`, "JOB="+jobKubeconfig(t, namespace))
-	assert.Subset(t, shardArgs(t, "kustomize-controller-shard2"), []string{"--no-cross-namespace-refs=true", "--watch-label-selector=" + keyLabel + "=shard2"})
+	assert.Subset(t, shardArgs(t, "kustomize-controller-shard1"), []string{"--no-cross-namespace-refs=true", "--watch-label-selector=" + keyLabel + "=shard1"})
 
 	shell(t, dir, recipe(t, guide, "Hand back first", "sh")[0])
 	assert.Empty(t, must(t, box.Kubectl, "get", "deployments,mutatingadmissionpolicies", "-A", "-o=name", "-l", "shardgen.dev/policy"))
