@@ -55,25 +55,20 @@ func measure(ctx context.Context, k *keys, c *census) workload {
 	}
 	k.State.Work = updateRates(k.State.Work, controllers, seconds, c.items, k.Now())
 	load := workloadOf(controllers, c.items, k.Now())
-	if !isQuiet(k.State.Work.Rates, c.items) {
+	if !isQuiet(k.State.Work.Rates) {
 		load.rates = k.State.Work.Rates
 	}
 	return load
 }
 
-// isQuiet reports whether no key has enough work for that to be worth a move.
-func isQuiet(rates map[string]int, items []*item) bool {
-	byKey := map[string]int{}
-	counted := map[string]bool{}
-	for _, it := range items {
-		if it.key != "" && !counted[it.tenant] {
-			counted[it.tenant] = true
-			if byKey[it.key] += rates[it.tenant]; byKey[it.key] >= quietRate {
-				return false
-			}
-		}
+// isQuiet reports whether there is too little work for that to be worth a move. It goes by
+// the whole fleet's, since otherwise spreading the work would make the fleet quiet, and undo itself.
+func isQuiet(rates map[string]int) bool {
+	total := 0
+	for _, rate := range rates {
+		total += rate
 	}
-	return true
+	return total < quietRate
 }
 
 func updateRates(last state.Work, controllers []*health.Controller, seconds map[string]map[flux.Ref]float64, items []*item, now time.Time) state.Work {

@@ -57,7 +57,6 @@ func TestAShortTestTimeoutMakesNoInstallOverdue(t *testing.T) {
 
 func TestWorkThatNeverEndsHoldsUpNoRestartAndNoMove(t *testing.T) {
 	parallel(t)
-	const consumers = "controllers: [{name: kustomize-controller}, {name: helm-controller}]"
 	w := stockWorld(t)
 	w.workers.React(func(sandbox.Object) sandbox.Reaction { return sandbox.Linger })
 	w.declare("HelmRelease/tenant-a/drifted", "", "")

@@ -31,13 +31,13 @@ func TestASaturatedShardLosesItsWaitingNeighboursAndGetsNoNewTenant(t *testing.T
 	assert.Equal(t, "shard1", w.homes()["tenant-waiting"], "it does not flap")
 }
 
-// workedOn serves the metrics of a shard0 that has spent long on some tenants. It
+// workedOn serves the metrics of a shard0 that has spent so many seconds on each of some tenants. It
 // returns the address to give that pod, and the policy's line for two such shards.
-func workedOn(t *testing.T, tenants ...string) (host, shards string) {
+func workedOn(t *testing.T, seconds int, tenants ...string) (host, shards string) {
 	t.Helper()
 	metrics := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
 		for _, ns := range tenants {
-			fmt.Fprintf(out, "gotk_reconcile_duration_seconds_sum{kind=\"HelmRelease\",name=\"web\",namespace=%q} 900\n", ns)
+			fmt.Fprintf(out, "gotk_reconcile_duration_seconds_sum{kind=\"HelmRelease\",name=\"web\",namespace=%q} %d\n", ns, seconds)
 		}
 	}))
 	t.Cleanup(metrics.Close)
@@ -48,7 +48,7 @@ func workedOn(t *testing.T, tenants ...string) (host, shards string) {
 // A real queue that turns over in under a minute leaves nobody overdue, and still holds a new release for minutes.
 func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, "tenant-0")
+	host, shards := workedOn(t, 1800, "tenant-0")
 	spec := []string{shards, oneWorker, placing()}
 	w := newWorld(t)
 	noisy := w.release("tenant-0/web", "shard0")
@@ -69,7 +69,7 @@ func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
 
 func TestTenantsAreBalancedByTheirWorkerTime(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, "tenant-0", "tenant-1")
+	host, shards := workedOn(t, 900, "tenant-0", "tenant-1")
 	w := newWorld(t)
 	for i, ns := range tenantNames(4) {
 		w.release(ns+"/web", fmt.Sprint("shard", i/2))
@@ -87,7 +87,7 @@ func TestTenantsAreBalancedByTheirWorkerTime(t *testing.T) {
 
 func TestWorkCountsWhereverTheRestOfItsTenantIs(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, "tenant-0")
+	host, shards := workedOn(t, 900, "tenant-0")
 	w := newWorld(t)
 	w.apply(shards, placing())
 	w.release("tenant-0/web", "shard0")
@@ -98,4 +98,19 @@ func TestWorkCountsWhereverTheRestOfItsTenantIs(t *testing.T) {
 	w.apply(shards, placing("pins: {tenant-0: shard0}"))
 	assert.Equal(t, "shard1", w.keys()["tenant-0/zz-last"])
 	assert.Positive(t, w.state().Work.Rates["tenant-0"])
+}
+
+func TestAQuietFleetIsNotShuffled(t *testing.T) {
+	parallel(t)
+	host, shards := workedOn(t, 60, "tenant-0", "tenant-1")
+	w := newWorld(t)
+	for i, ns := range tenantNames(4) {
+		w.release(ns+"/web", fmt.Sprint("shard", i/2))
+	}
+	w.apply(shards, placing())
+	w.startedLongAgo(shard0)
+	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
+
+	assert.Empty(t, w.apply(shards, placing()).Moves)
+	assert.Positive(t, w.state().Work.Rates["tenant-0"], "all of the little work is on one shard")
 }

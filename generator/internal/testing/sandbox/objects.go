@@ -76,7 +76,7 @@ func (s *Sandbox) Clear(ctx context.Context) error {
 		var deleting errgroup.Group
 		deleting.SetLimit(8)
 		for _, o := range objects {
-			if o.GetNamespace() != "kube-system" && o.GetName() != "kubernetes" {
+			if isServers := o.GetNamespace() == "kube-system" && !slices.Contains(kinds(), kind); !isServers && o.GetName() != "kubernetes" {
 				deleting.Go(func() error { return s.purge(ctx, &o) })
 			}
 		}
