@@ -213,7 +213,7 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 			w := stockWorld(t)
 			w.teams("tenant-a", "tenant-b")
 			w.reconciled()
-			lift := refuse(w, "source.toolkit.fluxcd.io/helmcharts", `request.namespace == "tenant-a"`)
+			lift := refuse(w, "source.toolkit.fluxcd.io/helmcharts", `request.namespace == "tenant-a" && has(object.metadata.labels)`)
 			defer lift()
 
 			assert.Contains(t, warnings(w.apply(one, stockControllers, admitting())), cause)
