@@ -40,7 +40,7 @@ func births(k *keys, c *census, t table, load workload) birthTable {
 		shared:     sorted(c.tenancy.Shared),
 		targets:    map[string]string{},
 		spec:       k.spec,
-		kinds:      c.bornKinds(k.Fleet),
+		kinds:      c.kinds,
 		ours:       slices.Clone(k.State.Intake.Keys),
 		tenants:    map[string]string{},
 		exceptions: map[string]string{},
@@ -111,17 +111,4 @@ func (b *birthTable) addStraggler(fleet *health.Fleet, it *item, whole map[strin
 	if (!known || key != born) && it.kind.Role == flux.Repository {
 		b.exceptions[it.String()] = key
 	}
-}
-
-// bornKinds leaves sources to the parent where it could not fetch them from a shard for a consumer that stays there.
-func (c *census) bornKinds(fleet *health.Fleet) []flux.Kind {
-	stay := func(consumer flux.Kind) bool {
-		return !slices.Contains(c.kinds, consumer) && fleet.Parent(consumer.Controller(), c.label, "") != nil && parentFetchesLocally(fleet, c.label)
-	}
-	return slices.DeleteFunc(slices.Clone(c.kinds), func(kind flux.Kind) bool {
-		if kind == flux.HelmRepository || kind == flux.HelmChart {
-			return stay(flux.HelmRelease)
-		}
-		return kind.IsSource() && (stay(flux.HelmRelease) || stay(flux.Kustomization))
-	})
 }

@@ -43,9 +43,7 @@ func readLayout(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, r
 	var kinds []flux.Kind
 	for _, controller := range flux.Controllers {
 		hasShards := slices.ContainsFunc(p.Shards, func(s plan.Shard) bool { return s.Controller() == controller.Name })
-		// What stays on flux-aio's parent decides where a source may be.
-		reads := controller.Consumes && spec.PlacesAll() && parentFetchesLocally(r.Fleet, in.KeyLabel()) && r.Fleet.Parent(controller.Name, in.KeyLabel(), "") != nil
-		if slices.Contains(placed, controller.Kinds[0]) || reclaims && hasShards || reads {
+		if slices.Contains(placed, controller.Kinds[0]) || reclaims && hasShards {
 			kinds = append(kinds, controller.Kinds...)
 		}
 	}

@@ -36,6 +36,10 @@ func newKeys(r *run.Run, in plan.Inputs, p *plan.Plan, fit map[string]bool) *key
 	if len(proven) > 0 {
 		k.kinds = proven
 	}
+	if kinds := reachable(k.kinds, r.Fleet, in.KeyLabel()); len(kinds) < len(k.kinds) {
+		k.kinds = kinds
+		r.Result.Note("the parent can fetch from no shard, so sources stay on it until the policy shards the controllers that read them")
+	}
 	for _, kind := range k.kinds {
 		k.controllers = append(k.controllers, kind.Controller())
 	}

@@ -33,7 +33,7 @@ func (r rules) whyOnParent(o *flux.Object, keyed bool) string {
 	case delivers: // a dead shard would block its own repair
 		return "it delivers Flux, shardgen or the bundle"
 	case !slices.Contains(r.kinds, kind):
-		return "the policy does not place the objects of " + o.Controller
+		return "the objects of " + o.Controller + " are not placed"
 	case excluded != "":
 		return excluded
 	case !r.spec.PlacesAll() && !keyed:

@@ -79,7 +79,7 @@ func takeCensus(ctx context.Context, k *keys, in plan.Inputs) (c *census, admits
 	if err != nil {
 		return nil, false, run.WithRemedy(err, "placement")
 	}
-	l.Admission = spec.Admits() && served.Version != ""
+	l.Admission = spec.Admits() && served.Version != "" && len(k.kinds) > 0
 	c = newCensus(l, k.kinds, ourKeys(k.Run, k.plan))
 
 	// Only objects: all gives a key to anything but a release.

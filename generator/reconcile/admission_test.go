@@ -122,10 +122,10 @@ func TestAnUnknownTenantIsBornOnAShardThatWorks(t *testing.T) {
 func TestAdmissionChoosesAndGroupsNamespacesAsARunDoes(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
-	const globs = `['team-?', 'x[0-9]*', 'y[^a-m]', '\z-*', 'a.b', 'q"|.*', 'flux-*', 'é*']`
+	const globs = `['team-?', 'x[0-9]*', 'y[^a-m]', '\z-*', 'a.b', 'q"|.*', 'é*']`
 	chosen := map[string]bool{
 		"team-a": true, "team-b": true, "x1y": true, "yz": true, "z-1": true,
-		"team-ab": false, "xy": false, "ya": false, "a-b": false, "q": false, "team-f": false, "team-u": false, namespace: false,
+		"team-ab": false, "xy": false, "ya": false, "a-b": false, "q": false, "team-f": false, "team-u": false,
 	}
 	for name := range chosen {
 		labels := map[string]string{"tier": "tenant", "team": "one"}

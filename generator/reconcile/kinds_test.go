@@ -220,8 +220,9 @@ func TestOnFluxAIOSourcesStayWithConsumersThatAreNotSharded(t *testing.T) {
 	w := aioWorld(t)
 	w.helmTeams("tenant-a")
 	w.declare("GitRepository/tenant-b/repo", "", "")
-	w.apply(one, "controllers: [{name: source-controller}]", admitting())
-	assert.Equal(t, map[string]string{"tenant-a": "", "tenant-b": "shard0"}, w.homes())
+	result := w.apply(one, "controllers: [{name: source-controller}]", admitting())
+	assert.Equal(t, map[string]string{"tenant-a": "", "tenant-b": ""}, w.homes(), "a new release could read either")
+	assert.Contains(t, warnings(result), "the parent can fetch from no shard")
 }
 
 func TestAKeyThatGitSetsHoldsItsTenantUnlessAdmissionIsOn(t *testing.T) {

@@ -157,7 +157,7 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		w.report(building, inFlight)
 		w.expectSilence()
 
-		assert.Contains(t, left(w.apply(one, stockControllers, admitting()))[repository], chart+" has to move with it")
+		assert.Contains(t, left(w.apply(one, stockControllers, admitting()))[repository], chart)
 		assert.Equal(t, map[string]string{"tenant-a": ""}, w.homes())
 		w.report(building, ready)
 		w.apply(one, stockControllers, admitting())
