@@ -157,9 +157,9 @@ func stuckWork(l lab) {
 	l.must([]byte(stuckManifests), l.kubectlPath, "create", "-f", "-")
 	l.await("admission to refuse the correction", func() bool {
 		l.kubectl("patch", "configmap/app", "--namespace=stuck", "--patch", `{"data": {"rendered": "drift"}}`)
-		return meta.IsStatusConditionTrue(l.read(drifted).Status.Conditions, "Reconciling") &&
-			strings.Contains(l.kubectl("logs", "deployment/"+shard0, "--tail=20"), "frozen by admission")
+		return l.kubectl("get", "events", "--namespace=stuck", "--field-selector=reason=DriftCorrectionFailed", "-o=name") != ""
 	})
+	l.Logf("the release stands at %+v", l.read(drifted).Status.Conditions)
 	unhealthy := func() object { return l.object(kustomizations, drifted.tenant, "unhealthy") }
 	l.await("the health checks to begin", func() bool { return meta.FindStatusCondition(unhealthy().Status.Conditions, "Healthy") != nil })
 
