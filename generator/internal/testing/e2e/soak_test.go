@@ -75,7 +75,7 @@ func (s *soak) round(killed string) result {
 	s.Helper()
 	s.rounds++
 	s.churn()
-	time.Sleep(20 * time.Second)
+	time.Sleep(10 * time.Second)
 	run := s.scheduledRun("--settle=30s")
 	assert.Empty(s, run.Error)
 	for _, problem := range run.Check.Problems {
