@@ -6,11 +6,13 @@ import (
 	"errors"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
@@ -62,42 +64,51 @@ func anchorFor(live *manifest.Object, anchor *metav1.OwnerReference) []metav1.Ow
 // Tie makes the anchor the owner of what lacks it: objects from before there was one,
 // and the Leases by which the shards and the patched parents elect their leaders.
 func (l *Live) Tie(ctx context.Context) error {
-	anchor := l.lease.anchor
-	if anchor == nil {
+	if l.lease.anchor == nil {
 		return nil
 	}
-	var objects []manifest.Manifest
+	var errs []error
 	for id, resource := range l.fleet.Resources {
 		if l.fleet.Owned(id) != nil {
-			objects = append(objects, resource)
+			errs = append(errs, l.tie(ctx, resource, nil))
 		}
 	}
-	var errs []error
-	for _, name := range l.electionLeases() {
+	for name, elected := range l.electionLeases() {
 		lease, _, err := l.client.Find(ctx, manifest.ID{GroupKind: leaseKind.GroupKind(), Namespace: l.fleet.Namespace, Name: name})
 		if errs = append(errs, err); lease != nil {
-			objects = append(objects, lease)
-		}
-	}
-	for _, o := range objects {
-		if !slices.Contains(o.GetOwnerReferences(), *anchor) {
-			patch := metadataPatch{UID: o.GetUID(), OwnerReferences: withAnchor(o.GetOwnerReferences(), l.fleet.Policy, anchor)}
-			_, err := l.client.patchMetadata(ctx, o, owner.Manager, patch)
-			errs = append(errs, client.IgnoreNotFound(err))
+			errs = append(errs, l.tie(ctx, lease, elected.Pod.Current))
 		}
 	}
 	return cmp.Or(errs...)
 }
 
-func (l *Live) electionLeases() (names []string) {
+// tie gives an object the anchor as an owner and, for a Lease, its pod too. Kubernetes
+// then keeps that until both have gone: a pod that is stopping would create it again.
+func (l *Live) tie(ctx context.Context, o manifest.Manifest, pod *corev1.Pod) error {
+	owners := withAnchor(o.GetOwnerReferences(), l.fleet.Policy, l.lease.anchor)
+	tied := slices.Contains(o.GetOwnerReferences(), *l.lease.anchor)
+	if pod != nil && !slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == pod.UID }) {
+		owners = append(owners, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID})
+		tied = false
+	}
+	if tied {
+		return nil
+	}
+	_, err := l.client.patchMetadata(ctx, o, owner.Manager, metadataPatch{UID: o.GetUID(), OwnerReferences: owners})
+	return client.IgnoreNotFound(err)
+}
+
+// electionLeases returns the Deployment that uses each, by its name.
+func (l *Live) electionLeases() map[string]*health.Deployment {
+	users := map[string]*health.Deployment{}
 	for _, shard := range l.fleet.Shards() {
 		for _, c := range shard.Controllers {
-			names = append(names, flux.ElectionLease(c.Name, c.Container))
+			users[flux.ElectionLease(c.Name, c.Container)] = shard
 			if parent := l.fleet.Parent(c.Name, companion.KeyLabel(shard.Deployment), ""); parent != nil {
-				names = append(names, flux.ElectionLease(c.Name, parent.Container))
+				users[flux.ElectionLease(c.Name, parent.Container)] = parent.Deployment
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	delete(users, "") // those with no election
+	return users
 }

@@ -95,7 +95,9 @@ func TestAnInstallFromBeforeTheAnchorGainsItWithNoRestart(t *testing.T) {
 	for _, name := range leases {
 		var lease coordinationv1.Lease
 		require.True(t, w.exists(name, &lease))
-		assert.Len(t, lease.OwnerReferences, 1, name)
+		require.Len(t, lease.OwnerReferences, 2, name)
+		assert.Equal(t, anchor, lease.OwnerReferences[0].UID)
+		assert.True(t, w.exists(lease.OwnerReferences[1].Name, &corev1.Pod{}), "it has to outlast the pod that renews it")
 	}
 	assert.Empty(t, w.shard("helm-controller").OwnerReferences)
 	assert.Equal(t, []int{1, 1}, w.starts(shard0, source0))
