@@ -103,7 +103,7 @@ Exit codes: 0 done, 1 could not finish, 2 usage, 3 policy or bundle refused,
 	flags.StringVar(&a.kubeContext, "context", "", "the kubeconfig context to use")
 	flags.DurationVar(&a.timeout, "timeout", 0, "the longest that the command may take (default 20m for apply and uninstall, else 3m)")
 	root.AddCommand(a.renderCommand(), a.validateCommand(), a.explainCommand(), a.bootstrapCommand(), a.initCommand(),
-		a.diffCommand(), a.applyCommand(), a.statusCommand(), a.uninstallCommand(), a.versionCommand())
+		a.adviseCommand(), a.diffCommand(), a.applyCommand(), a.statusCommand(), a.uninstallCommand(), a.versionCommand())
 
 	// Left to itself, cobra answers an unknown shell with its help and exit 0.
 	root.InitDefaultCompletionCmd()

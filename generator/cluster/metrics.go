@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
@@ -26,9 +28,12 @@ type Sample struct {
 }
 
 // Scrape reads the named series from a controller's pod.
-func (c *Client) Scrape(ctx context.Context, controller *health.Controller, names ...string) (samples []Sample, err error) {
+func (c *Client) Scrape(ctx context.Context, controller *health.Controller, names ...string) ([]Sample, error) {
+	return c.scrapePod(ctx, controller, controller.Deployment.Pod.Current, names)
+}
+
+func (c *Client) scrapePod(ctx context.Context, controller *health.Controller, pod *corev1.Pod, names []string) (samples []Sample, err error) {
 	const defaultPort = 8080
-	pod := controller.Deployment.Pod.Current
 	if pod == nil || pod.Status.PodIP == "" {
 		return nil, fmt.Errorf("%s has no running pod", controller.ID())
 	}
@@ -56,6 +61,9 @@ func (c *Client) Scrape(ctx context.Context, controller *health.Controller, name
 	for name, family := range families {
 		for _, metric := range family.GetMetric() {
 			sample := Sample{Name: name, Labels: map[string]string{}, Value: metric.GetUntyped().GetValue()}
+			if math.IsNaN(sample.Value) || math.IsInf(sample.Value, 0) {
+				continue
+			}
 			for _, label := range metric.GetLabel() {
 				sample.Labels[label.GetName()] = label.GetValue()
 			}

@@ -53,7 +53,9 @@ func createReleases(b *testing.B, releases int, key func(tenant int) string) {
 			release := model.DeepCopy()
 			release.SetNamespace(home)
 			release.SetName(fmt.Sprint("app-", i))
-			release.SetLabels(map[string]string{keyLabel: key(tenant)})
+			if key := key(tenant); key != "" {
+				release.SetLabels(map[string]string{keyLabel: key})
+			}
 			err = createReconciled(ctx, release)
 		}
 		return err
