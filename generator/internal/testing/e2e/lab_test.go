@@ -207,6 +207,7 @@ func (l lab) awaitReleases(what string, passes func(object) bool, releases ...re
 }
 
 func inFlight(o object) bool { return strings.HasPrefix(o.ready().Message, "Running '") }
+func gone(o object) bool     { return o.UID == "" }
 
 // remove starts to delete releases.
 func (l lab) remove(releases ...release) {
