@@ -19,6 +19,10 @@ const admissionDelay = 2 * time.Second
 
 // admit puts a table of births in force, and reports whether it could.
 func admit(ctx context.Context, r *run.Run, b birthTable) (inForce bool, err error) {
+	if unseen := r.Fleet.Kinds[manifest.AdmissionPolicyKind].Err; unseen != nil {
+		r.Result.Fault("%w", run.WithRemedy(unseen, "admission"))
+		return false, nil
+	}
 	spec, dropped := b.policySpec()
 	if dropped > 0 {
 		r.Result.Note("%d entries of the tenant table do not fit the admission policy, so the next run places their new objects", dropped)

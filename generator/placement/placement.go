@@ -69,17 +69,14 @@ func Run(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, fit map[
 // takeCensus also reports whether admission is to be kept.
 func takeCensus(ctx context.Context, k *keys, in plan.Inputs) (c *census, admits bool, err error) {
 	spec := in.Policy.Spec.Placement
-	// With admission out of sight, there is no telling where sources belong.
-	served := k.Fleet.Kinds[manifest.AdmissionPolicyKind]
-	if spec.Admits() && served.Err != nil {
-		return nil, false, run.WithRemedy(served.Err, "admission")
-	}
 	record := &k.State.Placement
 	l, err := readLayout(ctx, k.Run, in, k.plan, record.Reclaims || spec.PlacesAll() || spec == nil)
 	if err != nil {
 		return nil, false, run.WithRemedy(err, "placement")
 	}
-	l.Admission = spec.Admits() && served.Version != "" && len(k.kinds) > 0
+	// Admission that is out of sight may still be in force, so no source is handed back for want of it.
+	served := k.Fleet.Kinds[manifest.AdmissionPolicyKind]
+	l.Admission = spec.Admits() && (served.Version != "" || served.Err != nil) && len(k.kinds) > 0
 	c = newCensus(l, k.kinds, ourKeys(k.Run, k.plan))
 
 	// Only objects: all gives a key to anything but a release.

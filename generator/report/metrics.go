@@ -130,6 +130,7 @@ func (m Metrics) check(into meter) {
 		pending.WithLabelValues(p.Shard).Set(m.Now.Sub(p.Since).Seconds())
 	}
 	for _, row := range status.Shards {
+		pending.WithLabelValues(row.Name).Add(0)
 		up.WithLabelValues(row.Name).Set(flag(!slices.Contains([]health.Verdict{health.Down, health.Silent, health.Unreadable}, row.Verdict)))
 		restarts.WithLabelValues(row.Name).Set(float64(row.Restarts))
 		served.WithLabelValues(row.Name).Set(float64(row.Objects))
