@@ -141,6 +141,7 @@ func TestAQueueOnTheOldSpecAcquitsNothing(t *testing.T) {
 	w.killAtStart(2, two, "concurrent: 7")
 	w.intercept = nil
 	w.options.PingTimeout = 5 * turn / 2
+	time.Sleep(time.Second) // heartbeats are in whole seconds, and this node starts a pod in less
 
 	w.failing(convicted, two, "concurrent: 7")
 	assert.Equal(t, 1, w.node.Starts(shard1))
