@@ -29,8 +29,8 @@ var tenantKinds = []flux.Kind{flux.HelmRelease, flux.Kustomization, flux.GitRepo
 
 // layout is a cluster's unlabelled objects, and what works on them.
 type layout struct {
-	create                 func(*testing.B)
-	controllers, admission bool
+	create      func(*testing.B)
+	controllers bool
 	// consumers is true if there is no source among them, and so no shard for one.
 	consumers bool
 }
@@ -39,11 +39,10 @@ type layout struct {
 // the same PATCHes. That client waits for no controller, and meets no admission policy.
 func BenchmarkTenants(b *testing.B) {
 	teams := func(tenants int) func(*testing.B) { return func(b *testing.B) { createTenants(b, tenants) } }
-	b.Run("200-tenants", layout{create: teams(200), admission: true}.place)
-	b.Run("2000-tenants", layout{create: teams(2000), admission: true}.place)
-	b.Run("200-tenants-with-controllers", layout{create: teams(200), controllers: true, admission: true}.place)
+	b.Run("200-tenants", layout{create: teams(200)}.place)
+	b.Run("2000-tenants", layout{create: teams(2000)}.place)
+	b.Run("200-tenants-with-controllers", layout{create: teams(200), controllers: true}.place)
 	b.Run("20000-in-one-namespace", layout{create: createShared, consumers: true}.place)
-	b.Run("20000-in-one-namespace-with-admission", layout{create: createShared, consumers: true, admission: true}.place)
 }
 
 func (l layout) place(b *testing.B) {
@@ -59,8 +58,7 @@ func (l layout) place(b *testing.B) {
 	must(b, shardgen, append(applying(b, fleet...), "--bundle", stock)...)
 	l.create(b)
 
-	placement := fmt.Sprintf("placement: {objects: all, admission: %t}", l.admission)
-	apply := append(applying(b, append(fleet, placement)...), "--bundle", stock)
+	apply := append(applying(b, append(fleet, "placement: {objects: all}")...), "--bundle", stock)
 	if l.controllers {
 		_, stop, err := node.StartWorkers(b.Context(), 100*time.Millisecond)
 		require.NoError(b, err)
