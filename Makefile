@@ -16,8 +16,9 @@ FUZZ := -run '^$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 build: ## Build bin/shardgen
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/shardgen ./cmd/shardgen
 
+# The slowest package is named first, so that the rest run beside it.
 test: ## Run the tests, on a real API server where they need one
-	assets=$$(.ci/tools control-plane) && KUBEBUILDER_ASSETS=$$assets go test -count=1 -timeout 20m ./...
+	assets=$$(.ci/tools control-plane) && KUBEBUILDER_ASSETS=$$assets go test -count=1 -timeout 20m ./generator/reconcile ./...
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...
