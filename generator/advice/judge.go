@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 )
 
 const (
@@ -114,5 +116,5 @@ func shard(format string, args ...any) Advice {
 
 // Bytes writes an amount of memory in whole mebibytes, as Kubernetes does.
 func Bytes(n float64) string {
-	return resource.NewQuantity(int64(math.Round(n/(1<<20)))<<20, resource.BinarySI).String()
+	return companion.Bytes(int64(math.Round(n/(1<<20))) << 20)
 }

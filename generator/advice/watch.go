@@ -111,8 +111,8 @@ func (w *Watch) lastKill(c *health.Controller) time.Time {
 		return time.Time{}
 	}
 	for _, status := range pod.Status.ContainerStatuses {
-		exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-		if status.Name == c.Container.Name && exit != nil && exit.Reason == "OOMKilled" && w.End.Sub(exit.FinishedAt.Time) < lately {
+		exit := health.MemoryKill(status)
+		if status.Name == c.Container.Name && exit != nil && w.End.Sub(exit.FinishedAt.Time) < lately {
 			return exit.FinishedAt.Time
 		}
 	}

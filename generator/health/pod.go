@@ -51,11 +51,15 @@ func (p Pod) Crashes() bool { return p.CrashLoop || p.Crashing }
 
 // OutOfMemory reports whether the container at fault was last killed for its memory.
 func (p Pod) OutOfMemory() bool {
-	if p.Container == nil {
-		return false
+	return p.Container != nil && MemoryKill(*p.Container) != nil
+}
+
+// MemoryKill returns a container's last exit if that was a kill for memory, or nil.
+func MemoryKill(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	if last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); last != nil && last.Reason == "OOMKilled" {
+		return last
 	}
-	last := cmp.Or(p.Container.State.Terminated, p.Container.LastTerminationState.Terminated)
-	return last != nil && last.Reason == "OOMKilled"
+	return nil
 }
 
 // Up reports whether the one pod is on the current spec, and is ready by its own
@@ -217,8 +221,7 @@ func (d *Deployment) KilledForMemory() bool {
 		return false
 	}
 	return slices.ContainsFunc(d.Pod.Current.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
-		return c.Name == controller.Name && last != nil && last.Reason == "OOMKilled"
+		return c.Name == controller.Name && MemoryKill(c) != nil
 	})
 }
 
