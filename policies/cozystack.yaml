@@ -7,11 +7,11 @@ metadata:
 spec:
   shards:
     count: auto
+  maxMemory: 4Gi
   placement:
     namespaces: ["tenant-*"]
     # The key that Cozystack gives every new tenant release.
     intake: tenants
-    # Cozystack keeps writing that key back. Where the cluster serves
-    # MutatingAdmissionPolicy, "admission: true" stops that. Without it, this
-    # lets the next run move the release again.
-    overrideManagers: [helm-controller]
+    # Cozystack keeps writing that key back, also while a release is in flight.
+    # This undoes those writes. It needs MutatingAdmissionPolicy.
+    admission: true

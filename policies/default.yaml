@@ -5,13 +5,20 @@ metadata:
   # Labels everything that shardgen owns. Keep it once it has been applied.
   name: default
 spec:
+  controllers:
+    - name: kustomize-controller
+    - name: helm-controller
   shards:
-    # shard0 and shard1. Only 0 removes every shard.
+    # shard0 and shard1, of each controller. Only 0 removes every shard.
     count: 2
-  # A shard inherits its parent's variables, less those that work only in the
-  # parent's pod. It keeps a proxy, with the API server bypassed, but for
-  # helm and kustomize shards of a parent that reaches the API server on
-  # loopback, as flux-aio does. A list written here holds for every shard.
+  placement:
+    # Spreads everything but what delivers Flux, and what lands in kube-system.
+    objects: all
+  # A shard that runs out of memory gets more, up to this.
+  maxMemory: 4Gi
+  # A shard inherits its parent's variables, less those on this list. It keeps
+  # a proxy, with the API server bypassed, unless the parent reaches the API
+  # server on loopback, as flux-aio does. A list written here holds as written.
   # env:
   #   deny: ["*_PROXY", SOURCE_*_LOCALHOST, KUBERNETES_SERVICE_*]
   probes:
@@ -21,6 +28,6 @@ spec:
       budget: 5m
       # A shard is seen to be up at most this long after it is.
       period: 10s
-    # Left as the parent has it: a shard that hangs later should still be
-    # restarted promptly.
-    liveness: {}
+    # How long a shard may hang before it is killed. Unset, as long as its parent.
+    # liveness:
+    #   budget: 30s

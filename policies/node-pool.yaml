@@ -7,6 +7,9 @@ metadata:
 spec:
   shards:
     count: 3
+  placement:
+    objects: all
+  maxMemory: 8Gi
   concurrent: 10
   resources:
     requests: {cpu: 500m, memory: 512Mi}

@@ -8,6 +8,9 @@ metadata:
 spec:
   shards:
     count: 2
+  placement:
+    objects: all
+  maxMemory: 4Gi
   controllers:
     - name: source-controller
     - name: kustomize-controller

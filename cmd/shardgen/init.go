@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,11 +20,20 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/report"
 )
 
+// anchorFile is listed in no kustomization: the anchor must leave with the parents' selector, and not with the overlay.
+const anchorFile = "anchor.yaml"
+
+const initDone = `Wrote %[1]s. Commit it, with %[2]s beside whatever gives the parents their selector. Or run:
+  kubectl apply --server-side -f %[2]s
+  kubectl apply --server-side -k %[1]s
+`
+
 func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init DIR",
-		Short: "Write a commented policy, and a kustomize overlay that runs shardgen in the cluster",
+		Short: "Write a policy, its anchor, and a kustomize overlay that runs shardgen in the cluster",
 		Example: `  shardgen init --bundle flux.yaml --image registry.example/shardgen:v1.0.0 shardgen
+  kubectl apply --server-side -f shardgen/anchor.yaml
   kubectl apply --server-side -k shardgen`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -46,15 +56,18 @@ func (a *app) initCommand() *cobra.Command {
 		if err := a.requirePolicyFile("init"); err != nil {
 			return err
 		}
-		o, err := a.newOverlay(ctx, image, *namespace)
+		files, err := a.initFiles(ctx, image, *namespace)
 		if err != nil {
 			return err
 		}
-		if err := writeOverlay(dir, o); err != nil {
+		changes, err := changeset.Plan(dir, files)
+		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(a.stdout,
-			"Wrote %s. Edit its policy.yaml, and then commit it, or run:\n  kubectl apply --server-side -k %[1]s\n", dir)
+		if err := changes.Write(); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(a.stdout, initDone, dir, filepath.Join(dir, anchorFile))
 		return err
 	})
 }
@@ -82,7 +95,8 @@ func (a *app) requirePolicyFile(command string) error {
 	return nil
 }
 
-func (a *app) newOverlay(ctx context.Context, image overlay.Image, namespace string) (*overlay.Overlay, error) {
+// initFiles returns the content of the new folder, by path.
+func (a *app) initFiles(ctx context.Context, image overlay.Image, namespace string) (map[string][]byte, error) {
 	b, p, err := a.load(ctx, a.bundle, a.policy)
 	if err != nil {
 		return nil, err
@@ -97,31 +111,22 @@ func (a *app) newOverlay(ctx context.Context, image overlay.Image, namespace str
 	}
 	o.Image = image
 	if a.policy == "" {
-		o.Policy = overlay.StarterPolicy
+		o.Policy = overlay.DefaultPolicy(b)
 	} else if o.Policy, err = os.ReadFile(a.policy); err != nil {
 		return nil, err
 	}
 	if strings.HasPrefix(a.bundle, clusterPrefix) {
 		o.BundleSource = a.bundle
-		return o, nil
+	} else if o.Bundle, err = bundleManifests(b); err != nil {
+		return nil, err
 	}
-	o.Bundle, err = bundleManifests(b)
-	return o, err
-}
-
-func writeOverlay(dir string, o *overlay.Overlay) error {
 	files, err := o.Files()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if files[overlay.DeliveryFile], err = o.Delivery(); err != nil {
-		return err
-	}
-	changes, err := changeset.Plan(dir, files)
-	if err != nil {
-		return err
-	}
-	return changes.Write()
+	files[anchorFile] = overlay.Anchor(p.Metadata.Name)
+	files[overlay.DeliveryFile], err = o.Delivery()
+	return files, err
 }
 
 // bundleManifests leaves out all that shardgen does not read. The CRDs would

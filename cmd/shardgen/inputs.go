@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
@@ -41,6 +43,10 @@ func (a *app) load(ctx context.Context, bundleFlag, policyFlag string) (*bundle.
 		} else if err != nil {
 			return nil, p, cmp.Or(problems.Err(), err)
 		}
+	}
+	if policyFlag == "" && len(problems) == 0 {
+		p, err := policy.Read("default policy", bytes.NewReader(overlay.DefaultPolicy(b)))
+		return b, p, err
 	}
 	return b, p, problems.Err()
 }

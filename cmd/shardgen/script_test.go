@@ -18,7 +18,9 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"shardgen": main, "kubectl-shardgen": main})
 }
 
-// Each script starts in a folder that holds the test bundles and policies/.
+const helmPolicy = "apiVersion: shardgen.dev/v1\nkind: ShardPolicy\nmetadata: {name: default}\nspec: {shards: {count: 2}}\n"
+
+// Each script starts in a folder that holds the test bundles, policies/, and helmPolicy as helm.yaml.
 // UPDATE_SCRIPTS=1 rewrites the expected output that stands in them.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
@@ -28,6 +30,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("KUBECONFIG", filepath.Join(env.WorkDir, "no-kubeconfig"))
 			return errors.Join(
+				os.WriteFile(filepath.Join(env.WorkDir, "helm.yaml"), []byte(helmPolicy), 0o600),
 				os.CopyFS(env.WorkDir, os.DirFS(filepath.Join("..", "..", "testdata", "bundles"))),
 				os.CopyFS(filepath.Join(env.WorkDir, "policies"), os.DirFS(filepath.Join("..", "..", "policies"))),
 			)

@@ -1,6 +1,7 @@
 package advice
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,6 +9,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/placement"
+	"github.com/flux-shardgen/shardgen/policies"
 )
 
 func TestOnlyAnInstallThatPatchesHelmsPodRestartsItsActions(t *testing.T) {
@@ -33,20 +35,14 @@ func TestOnlyAnInstallThatPatchesHelmsPodRestartsItsActions(t *testing.T) {
 	}
 }
 
-func TestTheAdvisedPolicyShardsWhatRunsAndLeavesRoomToGrow(t *testing.T) {
+func TestTheAdvisedPolicyIsTheDefaultWithWhatIsFlooded(t *testing.T) {
 	w := sharded(t)
-	findings := []Finding{
-		{Controller: flux.HelmController, Measurements: Measurements{Memory: Use{Limit: 3 * gi}}},
-		{Controller: flux.KustomizeController},
-		{Controller: flux.SourceController},
-	}
+	findings := []Finding{{Controller: flux.HelmController}, {Controller: flux.SourceController}}
 	assert.Empty(t, w.Policy(findings))
 
 	findings[0].Advice = []Advice{{Action: Shard}}
-	assert.YAMLEq(t, fixture.PolicyText(
-		"controllers: [{name: helm-controller}, {name: kustomize-controller}]", "shards: {count: 2}", "maxMemory: 6Gi", "placement: {objects: all}",
-	), w.Policy(findings))
+	assert.Equal(t, strings.Replace(policies.Default, "maxMemory: 4Gi", "maxMemory: 2Gi", 1), w.Policy(findings), "its parents have 512Mi")
 
-	findings[2].Advice = []Advice{{Action: Shard}}
-	assert.Contains(t, w.Policy(findings), flux.SourceController)
+	findings[1].Advice = []Advice{{Action: Shard}}
+	assert.Contains(t, w.Policy(findings), "- name: "+flux.SourceController)
 }

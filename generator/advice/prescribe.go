@@ -13,6 +13,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/policies"
 )
 
 // prescribe says what to commit. A patch of one of shardgen's shards would be undone as drift.
@@ -111,36 +112,20 @@ func (f fields) text() string {
 	return string(text)
 }
 
-const wholePolicy = `apiVersion: shardgen.dev/v1
-kind: ShardPolicy
-metadata:
-  name: default
-spec:
-  controllers:
-%s  shards:
-    count: 2
-  maxMemory: %s
-  placement:
-    objects: all
-`
-
 // Policy returns the file for a first install, or "" if the findings call for none.
 func (w *Watch) Policy(findings []Finding) string {
-	advised := func(f Finding) bool { return f.Advises(Shard) }
-	if len(w.Fleet.Shards()) > 0 || !slices.ContainsFunc(findings, advised) {
-		return ""
-	}
-	var names []string
-	limit := float64(stockMemory)
+	var advised []string
 	for _, f := range findings {
-		if advised(f) || f.Controller == flux.HelmController || f.Controller == flux.KustomizeController {
-			names = append(names, f.Controller)
-			limit = max(limit, f.Memory.Limit)
+		if f.Advises(Shard) {
+			advised = append(advised, f.Controller)
 		}
 	}
-	var controllers string
-	for _, name := range slices.Compact(names) {
-		controllers += "    - name: " + name + "\n"
+	if len(w.Fleet.Shards()) > 0 || len(advised) == 0 {
+		return ""
 	}
-	return fmt.Sprintf(wholePolicy, controllers, Bytes(2*limit))
+	var parents []*corev1.PodSpec
+	for _, c := range w.Controllers() {
+		parents = append(parents, &c.Deployment.Spec.Template.Spec)
+	}
+	return policies.DefaultFor(parents, advised...)
 }

@@ -25,7 +25,7 @@ func example(t *testing.T, name string) *policy.Policy {
 
 var examples = map[string]func(*testing.T, []shard.Shard){
 	"default.yaml": func(t *testing.T, shards []shard.Shard) {
-		require.Len(t, shards, 2)
+		require.Len(t, shards, 4)
 		assertProxied(t, environment(controllerOf(shards[1]), nil), outsideURL)
 		assert.EqualValues(t, 300, budgetOf(controllerOf(shards[1]).StartupProbe))
 	},

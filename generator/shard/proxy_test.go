@@ -191,7 +191,7 @@ func TestAWrittenDenylistHoldsOnAnyParent(t *testing.T) {
 }
 
 func TestTheDefaultPolicyWithSourcesAddedKeepsTheirProxy(t *testing.T) {
-	p, err := policy.Read("default.yaml", strings.NewReader(policies.Default+"  "+sourcesToo+"\n"))
+	p, err := policy.Read("default.yaml", strings.NewReader(strings.Replace(policies.Default, flux.KustomizeController, flux.SourceController, 1)))
 	require.NoError(t, err)
 	stock, _ := stockFleet(t)
 	for _, b := range []*bundle.Bundle{stock, fixture.Bundle(t)} {

@@ -16,6 +16,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/policies"
 )
 
 func patched(kind, name string, operations ...string) string {
@@ -145,10 +146,9 @@ func TestWithNoPolicyEveryTenantIsSpread(t *testing.T) {
 	r := newRepo(t, nil)
 	assert.Contains(t, r.bootstrap().Outlook.Tenants, "team-a")
 	flux := r.commit()
-	designed, err := policy.Read("designed", strings.NewReader(strings.Replace(policyText("default",
-		"controllers: [{name: kustomize-controller}, {name: helm-controller}]", "maxMemory: 2Gi", "placement: {objects: all}"), "count: 1", "count: 2", 1)))
+	designed, err := policy.Read("designed", strings.NewReader(strings.Replace(policies.Default, "maxMemory: 4Gi", "maxMemory: 2Gi", 1)))
 	require.NoError(t, err)
-	assert.Equal(t, designed.Spec, flux.policy().Spec)
+	assert.Equal(t, designed.Spec, flux.policy().Spec, "its parents have 512Mi")
 	assert.ElementsMatch(t, []string{"shardgen", "shardgen-placement", "shardgen-admission"}, flux.rights())
 }
 

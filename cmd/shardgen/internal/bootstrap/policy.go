@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"os"
 	"path"
-	"slices"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
-	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
@@ -20,11 +18,11 @@ type chosenPolicy struct {
 	text []byte
 }
 
-// choosePolicy takes the overlay's own, or the given file, or else one that spreads everything.
+// choosePolicy takes the overlay's own, or the given file, or else the default.
 func (s *site) choosePolicy(given string, b *bundle.Bundle) (*chosenPolicy, error) {
 	name := path.Join(s.overlay, overlay.PolicyFile)
 	if !s.hasOverlay() && given == "" {
-		text := overlay.SpreadingPolicy(consumers(b))
+		text := overlay.DefaultPolicy(b)
 		p, err := policy.Read(s.onDisk(name), bytes.NewReader(text))
 		return &chosenPolicy{p, text}, err
 	}
@@ -42,15 +40,4 @@ func (s *site) choosePolicy(given string, b *bundle.Bundle) (*chosenPolicy, erro
 			"leave out --policy to keep it, or copy the other over it")
 	}
 	return &chosenPolicy{p, text}, nil
-}
-
-// consumers returns the controllers that do the tenants' work. Flux can be bootstrapped without helm-controller.
-func consumers(b *bundle.Bundle) []string {
-	controllers := []string{"kustomize-controller"}
-	if slices.ContainsFunc(b.Deployments, func(d *bundle.Deployment) bool {
-		return flux.Container(&d.Spec.Template.Spec, flux.HelmController) != nil
-	}) {
-		controllers = append(controllers, flux.HelmController)
-	}
-	return controllers
 }

@@ -72,14 +72,6 @@ func (o *Overlay) Files() (map[string][]byte, error) {
 	return files, nil
 }
 
-// StarterPolicy is that of "shardgen init". Its placement is commented out.
-//
-//go:embed policy.yaml
-var StarterPolicy []byte
-
-// SpreadingPolicy is that of "shardgen bootstrap". It spreads every tenant over shards of the controllers.
-func SpreadingPolicy(controllers []string) []byte { return render("spreading.yaml.tmpl", controllers) }
-
 //go:embed *.tmpl
 var templates embed.FS
 
