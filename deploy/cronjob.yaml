@@ -4,17 +4,20 @@ kind: CronJob
 metadata:
   name: shardgen
 spec:
-  schedule: "*/5 * * * *"
+  schedule: "* * * * *"
   # Under Allow, a run that stood aside for a failing one would count as a success, and silence the alert.
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 240
   successfulJobsHistoryLimit: 1
-  failedJobsHistoryLimit: 3
+  failedJobsHistoryLimit: 1
   jobTemplate:
     spec:
       # Covers --timeout and the check that follows. A pod that cannot start keeps the next run out for this long.
       activeDeadlineSeconds: 360
-      backoffLimit: 1
+      # The next run is the retry.
+      backoffLimit: 0
+      # Kept for 15 minutes, a run that failed once would set off the usual alert on failed Jobs.
+      ttlSecondsAfterFinished: 600
       podFailurePolicy:
         rules:
           # A retry cannot cure bad flags (2), refused input (3) or a finding (5).

@@ -9,7 +9,7 @@ spec:
   interval: 10m
   retryInterval: 2m
   # Outlasts the Job's deadline.
-  timeout: 26m
+  timeout: 7m
   path: ./shardgen
   prune: true
   sourceRef:

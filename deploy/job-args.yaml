@@ -1,5 +1,5 @@
-# The upgrade Job has longer than a scheduled run. It waits for the Lease and the
-# parent, and answers only for its own work.
+# The upgrade Job waits for the Lease and the parent, and answers only for its own
+# work. It has no longer than a scheduled run, since the next of those resumes it.
 apiVersion: builtin
 kind: PatchTransformer
 metadata:
@@ -10,10 +10,10 @@ patch: |
   metadata:
     name: shardgen-upgrade
   spec:
-    # Outlasts SHARDGEN_TIMEOUT.
-    activeDeadlineSeconds: 1500
+    backoffLimit: 1
+    ttlSecondsAfterFinished: null
     template:
       spec:
         containers:
           - name: shardgen
-            args: [apply]
+            args: [apply, --timeout=4m]

@@ -17,10 +17,9 @@ configMapGenerator:
     literals:
       - SHARDGEN_POLICY=/etc/shardgen/policy/policy.yaml
       - SHARDGEN_BUNDLE=/etc/shardgen/bundle
-      # The upgrade Job's; the CronJob's --timeout overrides it. The timeouts nest: startup
-      # budget (5m), rollout gate (7m30s plus the shard's grace period), this one, and the Job's deadline.
-      - SHARDGEN_TIMEOUT=20m
       - SHARDGEN_SETTLE=30s
+      # A shard that has hung is then found, and restarted, within two minutes.
+      - SHARDGEN_PING_TIMEOUT=30s
 generatorOptions:
   annotations:
     # Flux's CRDs hold text that postBuild takes for variables. And a changed

@@ -23,6 +23,8 @@ func (p *Policy) setDefaults() {
 		unlessWritten("min", &shards.Auto.Min, 1)
 		unlessWritten("max", &shards.Auto.Max, max(16, shards.Auto.Min))
 	}
+	liveness := &p.Spec.Probes.Liveness
+	liveness.GracePeriod = cmp.Or(liveness.GracePeriod, new(Duration(10*time.Second)))
 	if p.Spec.Controllers == nil {
 		p.Spec.Controllers = []Controller{{Name: flux.HelmController}}
 	}

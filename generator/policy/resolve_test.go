@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -108,12 +109,12 @@ func TestAWrittenDenylistIsTheWholeList(t *testing.T) {
 	}
 }
 
-func TestByDefaultAStartGetsFiveMinutesAndLivenessIsInherited(t *testing.T) {
+func TestByDefaultAStartGetsFiveMinutesAndAHungProcessTenSeconds(t *testing.T) {
 	probes := mustRead(t, withSpec()).Resolve(flux.HelmController, "shard0").Probes
 	assert.EqualValues(t, 300, probes.Startup.Budget.Seconds())
 	assert.EqualValues(t, 10, probes.Startup.Period.Seconds())
 	assert.Nil(t, probes.Startup.Timeout)
-	assert.Zero(t, probes.Liveness)
+	assert.Equal(t, policy.Probe{GracePeriod: new(policy.Duration(10 * time.Second))}, probes.Liveness)
 }
 
 func TestChangingOneProbeNeverChangesTheOther(t *testing.T) {

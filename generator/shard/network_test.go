@@ -24,7 +24,7 @@ func TestAShardLeavesTheHostNetwork(t *testing.T) {
 	assert.False(t, podOf(s).HostNetwork)
 	assert.Empty(t, podOf(s).DNSPolicy)
 	assert.Equal(t, helmOf(t, plain).Ports, c.Ports)
-	assert.Equal(t, helmOf(t, plain).LivenessProbe, c.LivenessProbe)
+	assert.Equal(t, helmOf(t, plain).LivenessProbe.ProbeHandler, c.LivenessProbe.ProbeHandler)
 	assert.Empty(t, c.StartupProbe.HTTPGet.Host)
 	assert.Empty(t, c.ReadinessProbe.TCPSocket.Host)
 }

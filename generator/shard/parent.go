@@ -26,8 +26,8 @@ type operation struct {
 }
 
 // ParentPatches returns the kustomize patches that prepare the parents of the
-// policy's controllers: a selector that leaves keyed objects to the shards, and
-// the policy's startup probe.
+// policy's controllers: a selector that leaves keyed objects to the shards,
+// the policy's startup probe, and its grace period for a process that hangs.
 //
 // They are JSON patches, because a strategic merge would have to restate every
 // flag, and so would undo the next Flux upgrade's.
@@ -63,8 +63,10 @@ func ParentPatches(b *bundle.Bundle, p *policy.Policy) ([]types.Patch, error) {
 			operations = append(operations, operation{"add", at + "/args/-", selector})
 		}
 		if c.LivenessProbe != nil {
+			probes := p.Resolve(controller.Name, "").Probes
 			operations = append(operations,
-				operation{"add", at + "/startupProbe", startupProbe(c, p.Resolve(controller.Name, "").Probes.Startup)})
+				operation{"add", at + "/startupProbe", startupProbe(c, probes.Startup)},
+				operation{"add", at + "/livenessProbe/terminationGracePeriodSeconds", graceOf(probes.Liveness)})
 		}
 		text, err := yaml.Marshal(operations)
 		if err != nil {

@@ -25,7 +25,7 @@ func saved(t *testing.T, edits ...fixture.Edit) string {
 	return filepath.Join(fixture.Dir(t, map[string]string{"flux.yaml": string(text)}), "flux.yaml")
 }
 
-func TestAParentPatchAddsTheSelectorAndTheStartupProbeAlone(t *testing.T) {
+func TestAParentPatchAddsTheSelectorAndTheProbesAlone(t *testing.T) {
 	p := fixture.Policy(t, oneShard, "probes: {startup: {budget: 8m}}", sourcesToo)
 	before := load(t, stockPath)
 	after := patched(t, stockPath, p)
@@ -34,6 +34,7 @@ func TestAParentPatchAddsTheSelectorAndTheStartupProbeAlone(t *testing.T) {
 		_, c := parentOf(t, before, s.Controller)
 		c.Args = append(c.Args, parentSelector)
 		c.StartupProbe = controllerOf(s).StartupProbe
+		c.LivenessProbe.TerminationGracePeriodSeconds = new(int64(10))
 		assert.EqualValues(t, 480, budgetOf(c.StartupProbe))
 	}
 	for _, name := range flux.Names() {

@@ -41,9 +41,7 @@ func startupProbe(c *corev1.Container, settings policy.Probe) *corev1.Probe {
 	if settings.Timeout != nil {
 		probe.TimeoutSeconds = settings.Timeout.Seconds()
 	}
-	if settings.GracePeriod != nil {
-		probe.TerminationGracePeriodSeconds = new(int64(settings.GracePeriod.Seconds()))
-	}
+	probe.TerminationGracePeriodSeconds = graceOf(settings)
 	inherited := allowance(cmp.Or(c.StartupProbe, c.LivenessProbe)) - int64(probe.InitialDelaySeconds)
 	probe.FailureThreshold = tries(max(int64(settings.Budget.Seconds()), inherited), probe.PeriodSeconds)
 	return probe
@@ -65,11 +63,17 @@ func (b *builder) tuneLiveness(probe *corev1.Probe, path string) {
 		tune("failureThreshold", &probe.FailureThreshold,
 			tries(settings.Budget.Seconds(), cmp.Or(probe.PeriodSeconds, defaultPeriodSeconds)), "budget")
 	}
-	// A process that is stopped ignores SIGTERM, and so would last the pod's whole grace period.
-	if settings.GracePeriod != nil {
-		probe.TerminationGracePeriodSeconds = new(int64(settings.GracePeriod.Seconds()))
-		b.setByPolicy(path+".terminationGracePeriodSeconds", fmt.Sprint(settings.GracePeriod.Seconds()), "probes.liveness.gracePeriod")
+	probe.TerminationGracePeriodSeconds = graceOf(settings)
+	b.set(path+".terminationGracePeriodSeconds", fmt.Sprint(settings.GracePeriod.Seconds()),
+		"a hung process ignores SIGTERM, and would last the pod's whole grace period")
+	b.because("probes.liveness.gracePeriod")
+}
+
+func graceOf(settings policy.Probe) *int64 {
+	if settings.GracePeriod == nil {
+		return nil
 	}
+	return new(int64(settings.GracePeriod.Seconds()))
 }
 
 // allowance is the seconds that a probe lets a container fail from its start.

@@ -19,7 +19,7 @@ func onLiveness(edit func(*corev1.Probe)) fixture.Edit {
 
 func budgetOf(p *corev1.Probe) int64 { return int64(p.FailureThreshold) * int64(p.PeriodSeconds) }
 
-func TestAShardGetsFiveMinutesToStartAndKeepsItsLiveness(t *testing.T) {
+func TestAShardGetsFiveMinutesToStartAndTenSecondsToDie(t *testing.T) {
 	b := fixture.Bundle(t)
 	parent := helmOf(t, b)
 	c := controllerOf(shardOf(t, b))
@@ -28,6 +28,7 @@ func TestAShardGetsFiveMinutesToStartAndKeepsItsLiveness(t *testing.T) {
 	assert.EqualValues(t, 300, budgetOf(c.StartupProbe))
 	assert.EqualValues(t, 10, c.StartupProbe.PeriodSeconds)
 	assert.Equal(t, parent.LivenessProbe.ProbeHandler, c.StartupProbe.ProbeHandler)
+	parent.LivenessProbe.TerminationGracePeriodSeconds = new(int64(10))
 	assert.Equal(t, parent.LivenessProbe, c.LivenessProbe)
 	assert.Equal(t, parent.ReadinessProbe, c.ReadinessProbe)
 }
@@ -66,7 +67,7 @@ func TestTuningOneProbeLeavesTheOther(t *testing.T) {
 
 	c := controllerOf(shardOf(t, b, "probes: {liveness: {budget: 95s, period: 20s, timeout: 3s}}"))
 	assert.Equal(t, untuned.StartupProbe, c.StartupProbe)
-	assert.Equal(t, &corev1.Probe{ProbeHandler: untuned.LivenessProbe.ProbeHandler, PeriodSeconds: 20, TimeoutSeconds: 3, FailureThreshold: 5}, c.LivenessProbe)
+	assert.Equal(t, &corev1.Probe{ProbeHandler: untuned.LivenessProbe.ProbeHandler, PeriodSeconds: 20, TimeoutSeconds: 3, FailureThreshold: 5, TerminationGracePeriodSeconds: new(int64(10))}, c.LivenessProbe)
 
 	c = controllerOf(shardOf(t, b, "probes: {startup: {budget: 10m, period: 20s, timeout: 3s}}"))
 	assert.Equal(t, untuned.LivenessProbe, c.LivenessProbe)

@@ -47,7 +47,7 @@ func TestEveryPublishedAllInOneBundleGivesShardsThatStandAlone(t *testing.T) {
 					assert.False(t, podOf(s).HostNetwork)
 					assert.Len(t, podOf(s).Containers, 1)
 					assert.Equal(t, parent.Image, controllerOf(s).Image)
-					assert.Equal(t, parent.LivenessProbe, controllerOf(s).LivenessProbe)
+					assert.Equal(t, parent.LivenessProbe.ProbeHandler, controllerOf(s).LivenessProbe.ProbeHandler)
 					assert.NotContains(t, envNames(controllerOf(s)), "SOURCE_CONTROLLER_LOCALHOST")
 					assertDirect(t, environment(controllerOf(s), nil), apiURL)
 				}

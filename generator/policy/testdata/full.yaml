@@ -18,7 +18,7 @@ spec:
     set: {TZ: Europe/Oslo}
   probes:
     startup: {budget: 1m35s, period: 5s, timeout: 2s}
-    liveness: {budget: 1m0s, period: 20s, timeout: 7s}
+    liveness: {gracePeriod: 7s, budget: 1m0s, period: 20s, timeout: 7s}
   concurrent: 6
   args: [--log-level=debug]
   resources:

@@ -195,7 +195,7 @@ func TestWhatAnEarlierReleaseWroteIsUpgradedWhole(t *testing.T) {
 	assert.ErrorContains(t, r.bootstrap().Warnings, "a revert of this change alone would delete them")
 	upgraded := r.commit()
 	assert.Equal(t, []string{defaultAnchor}, anchors(upgraded.cluster))
-	assert.Equal(t, before.parent("helm-controller"), upgraded.parent("helm-controller"), "no parent restarts")
+	assert.Equal(t, before.parent("helm-controller").Args, upgraded.parent("helm-controller").Args)
 
 	earlier := read(t, "testdata/be6765c", policyFile)
 	assert.Equal(t, earlier, read(t, r.top, policyFile))

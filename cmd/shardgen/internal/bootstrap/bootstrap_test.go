@@ -202,7 +202,7 @@ func TestAnUpgradeKeepsWhatTheOwnerSet(t *testing.T) {
 	r.replace(policyFile, "count: 2", "count: 3")
 	r.replace(overlayDir+"/kustomization.yaml", "- SHARDGEN_ADOPT=false", "- SHARDGEN_SETTLE=1m # slow nodes")
 	r.replace(overlayDir+"/kustomization.yaml", `"v2"`, `"v2" # {"$imagepolicy": "flux-system:shardgen:tag"}`)
-	r.replace(clusterDir+"/shardgen/flux-kustomization.yaml", "26m", "40m")
+	r.replace(clusterDir+"/shardgen/flux-kustomization.yaml", "timeout: 7m", "timeout: 40m")
 
 	result := r.bootstrap(func(request *Request) { request.Image.Tag = "3.10" })
 	assert.ErrorContains(t, result.Warnings, "base: warning: files in it are replaced")

@@ -13,8 +13,8 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
-// checkChanges refuses any difference but the parents' selector and startup
-// probe, the anchor, and the Kustomization that delivers shardgen.
+// checkChanges refuses any difference but the parents' selector and
+// probes, the anchor, and the Kustomization that delivers shardgen.
 func (r *repository) checkChanges(before, after state, p *policy.Policy, delivery *kustomizev1.Kustomization) error {
 	patched, err := r.patchedControllers(p)
 	if err != nil {
@@ -60,6 +60,7 @@ func stripParentPatch(parent *yaml.RNode) {
 	for _, node := range containers.Content() {
 		container := yaml.NewRNode(node)
 		_ = container.PipeE(yaml.Clear("startupProbe"))
+		_ = container.PipeE(yaml.Lookup("livenessProbe"), yaml.Clear("terminationGracePeriodSeconds"))
 		if args := container.Field("args"); args != nil {
 			list := args.Value.YNode()
 			list.Content = slices.DeleteFunc(list.Content, func(arg *yaml.Node) bool {

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -121,19 +120,16 @@ func TestAPodCanStartAndKnowItselfWithoutItsConfigMaps(t *testing.T) {
 	assert.Subset(t, inline, []string{"SHARDGEN_NAMESPACE", "SHARDGEN_POD", "SHARDGEN_CRONJOB"})
 }
 
-func TestTheTimeoutsNest(t *testing.T) {
+func TestTheUpgradeJobHoldsUpItsCureForUnderEightMinutes(t *testing.T) {
 	dir := install(t, two)
-	must(t, shardgen, asTheJob(t, dir)...)
 	job := installed(t, "shardgen-upgrade", &batchv1.Job{})
-	settings := installed(t, job.Spec.Template.Spec.Containers[0].EnvFrom[0].ConfigMapRef.Name, &corev1.ConfigMap{})
-	run, err := time.ParseDuration(settings.Data["SHARDGEN_TIMEOUT"])
-	require.NoError(t, err)
 	var delivery kustomizev1.Kustomization
 	require.NoError(t, yaml.UnmarshalStrict([]byte(read(t, filepath.Join(dir, "flux-kustomization.yaml"))), &delivery))
 
-	rollout := time.Duration(*installed(t, shard0, &appsv1.Deployment{}).Spec.ProgressDeadlineSeconds) * time.Second
-	assert.IsIncreasing(t, []time.Duration{rollout, run, time.Duration(*job.Spec.ActiveDeadlineSeconds) * time.Second, delivery.GetTimeout()})
+	deadline := time.Duration(*job.Spec.ActiveDeadlineSeconds) * time.Second
+	assert.IsIncreasing(t, []time.Duration{0, lastTimeout(t, job.Spec.Template.Spec), deadline, delivery.GetTimeout(), 8 * time.Minute})
 	assert.Equal(t, job.Namespace+"/"+job.Name, delivery.Spec.HealthChecks[0].Namespace+"/"+delivery.Spec.HealthChecks[0].Name)
+	assert.Nil(t, job.Spec.TTLSecondsAfterFinished, "Flux would create it again")
 }
 
 // lastTimeout returns the --timeout that a pod's arguments give.
@@ -146,18 +142,16 @@ func lastTimeout(t *testing.T, pod corev1.PodSpec) time.Duration {
 	return *timeout
 }
 
-func TestAScheduledRunEndsWithinAboutItsPeriod(t *testing.T) {
+func TestAScheduledRunThatFailsDelaysNoOtherAndLeavesNoAlertBehind(t *testing.T) {
 	install(t, two)
 	cronJob := installed(t, "shardgen", &batchv1.CronJob{}).Spec
-	require.Equal(t, "*/5 * * * *", cronJob.Schedule)
-	const period = 5 * time.Minute
-	timeout := lastTimeout(t, cronJob.JobTemplate.Spec.Template.Spec)
-	deadline := time.Duration(*cronJob.JobTemplate.Spec.ActiveDeadlineSeconds) * time.Second
-	latestStart := period + time.Duration(*cronJob.StartingDeadlineSeconds)*time.Second
-
-	assert.IsIncreasing(t, []time.Duration{0, timeout, period, deadline, latestStart}, "a pod that never starts delays the next run, and skips none")
-	assert.Equal(t, 2*time.Minute, deadline-timeout, "the check's share")
-	assert.Zero(t, lastTimeout(t, installed(t, "shardgen-upgrade", &batchv1.Job{}).Spec.Template.Spec), "the upgrade Job heeds SHARDGEN_TIMEOUT")
+	job := cronJob.JobTemplate.Spec
+	assert.Equal(t, "* * * * *", cronJob.Schedule)
+	assert.Zero(t, *job.BackoffLimit)
+	assert.Greater(t, *cronJob.StartingDeadlineSeconds, int64(60), "a long run is followed at once")
+	assert.Less(t, *job.TTLSecondsAfterFinished, int32(15*60), "KubeJobFailed fires after 15 minutes")
+	deadline := time.Duration(*job.ActiveDeadlineSeconds) * time.Second
+	assert.Equal(t, 2*time.Minute, deadline-lastTimeout(t, job.Template.Spec), "the check's share")
 }
 
 func TestTheJobMayReadItsAnchorAndGiveItsStateAnOwner(t *testing.T) {

@@ -43,7 +43,7 @@ func TestTheRunbooksCommands(t *testing.T) {
 	assert.Contains(t, first, "InputsRefused")
 	assert.Contains(t, follow("docs/monitoring.md", "Monitoring", 0), shard0)
 	assert.Contains(t, follow(runbook, "Runbook", 1), "job.batch/shardgen-manual-")
-	assert.Contains(t, follow(runbook, "shardgen not running", 0), "*/5 * * * *")
+	assert.Contains(t, follow(runbook, "shardgen not running", 0), "* * * * *")
 
 	must(t, shardgen, apply...)
 	must(t, box.Kubectl, "-n", namespace, "set", "env", "deployment/"+shard0, "DEBUG=true")
