@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
 
 	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
@@ -153,15 +153,20 @@ func (a *app) command(cmd *cobra.Command, formats []report.Format, run func(ctx 
 }
 
 // readEnvironment fills each flag that was not given from its SHARDGEN_* variable.
-func readEnvironment(flags *pflag.FlagSet) (err error) {
+// The value goes through the flag's own parser, since viper's getters turn a bad one into zero.
+func readEnvironment(flags *pflag.FlagSet) error {
+	variables := strings.NewReplacer("-", "_")
+	settings := viper.NewWithOptions(viper.EnvKeyReplacer(variables))
+	settings.SetEnvPrefix("shardgen")
+	settings.AutomaticEnv()
+	err := settings.BindPFlags(flags)
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "SHARDGEN_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(variable); value != "" && !flag.Changed {
-			if invalid := flags.Set(flag.Name, value); invalid != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", variable, invalid))
+		if !flag.Changed && settings.IsSet(flag.Name) {
+			if invalid := flags.Set(flag.Name, settings.GetString(flag.Name)); invalid != nil {
+				err = errors.Join(err, fmt.Errorf("SHARDGEN_%s: %w", strings.ToUpper(variables.Replace(flag.Name)), invalid))
 			}
 		}
-		if flag.Value.Type() == "duration" && strings.HasPrefix(flag.Value.String(), "-") {
+		if flag.Value.Type() == "duration" && settings.GetDuration(flag.Name) < 0 {
 			err = errors.Join(err, fmt.Errorf("--%s is negative", flag.Name))
 		}
 	})
