@@ -16,14 +16,14 @@ const defaultNamespace = "flux-system"
 
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "status [NAMESPACE[/NAME]]",
+		Use:   "status [NAMESPACE | [KIND/]NAMESPACE/NAME]",
 		Short: "Show the shards and their tenants, and name every Flux object that is not served",
 		Long: `Show the shards and their tenants, and name every Flux object that is not served.
 
 Given a tenant's namespace, or an object in one, it says which controller serves it,
 why, in what state, and how to read its logs.`,
 		Example: `  shardgen status --ping
-  shardgen status apps/podinfo`,
+  shardgen status HelmRelease/apps/podinfo`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	var where installation

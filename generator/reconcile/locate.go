@@ -12,24 +12,31 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/plan"
 )
 
-// Subject is a namespace, or one name in it. The zero value covers no object.
-type Subject struct{ Namespace, Name string }
+// Subject is a namespace, or one name in it, of any kind or of one. The zero value covers no object.
+type Subject struct{ Kind, Namespace, Name string }
 
-// ParseSubject reads a command's arguments: none, or NAMESPACE[/NAME].
-func ParseSubject(args []string) (s Subject, err error) {
+// ParseSubject reads a command's arguments: none, NAMESPACE, or [KIND/]NAMESPACE/NAME.
+func ParseSubject(args []string) (Subject, error) {
 	if len(args) == 0 {
-		return s, nil
+		return Subject{}, nil
 	}
-	var named bool
-	s.Namespace, s.Name, named = strings.Cut(args[0], "/")
-	if s.Namespace == "" || named && (s.Name == "" || strings.Contains(s.Name, "/")) {
-		return s, fmt.Errorf("%q is not NAMESPACE or NAMESPACE/NAME", args[0])
+	parts := strings.Split(args[0], "/")
+	switch {
+	case len(parts) > 3 || slices.Contains(parts, ""):
+		return Subject{}, fmt.Errorf("%q is not NAMESPACE, NAMESPACE/NAME or KIND/NAMESPACE/NAME", args[0])
+	case len(parts) == 1:
+		return Subject{Namespace: parts[0]}, nil
+	case len(parts) == 2:
+		return Subject{Namespace: parts[0], Name: parts[1]}, nil
 	}
-	return s, nil
+	return Subject{parts[0], parts[1], parts[2]}, nil
 }
 
-// covers is also true of an object that lies elsewhere, and lands in the namespace.
+// covers is also true of an object that lies elsewhere and lands in the namespace, unless the subject has a kind.
 func (s Subject) covers(o *flux.Object, tenancy plan.Tenancy) bool {
+	if s.Kind != "" {
+		return strings.EqualFold(s.Kind, o.Kind) && s.Namespace == o.Namespace && s.Name == o.Name
+	}
 	return s.Namespace != "" && (s.Name == "" || s.Name == o.Name) &&
 		(s.Namespace == o.Namespace || s.Namespace == o.TargetNamespace || s.Namespace == tenancy.Owner(o))
 }
