@@ -63,6 +63,7 @@ func (w *Wire) readConditions(o *Object) {
 		o.Waiting = fluxmeta.ProgressingWithRetryReason
 	default:
 		o.InFlight = w.is(fluxmeta.ReconcilingCondition, metav1.ConditionTrue)
+		o.Building = o.InFlight && strings.HasPrefix(w.condition(fluxmeta.ReconcilingCondition).Message, "Building manifests")
 	}
 	o.Stake = w.stake(o)
 

@@ -34,7 +34,9 @@ type Object struct {
 	// Waiting is the reason why it is Stalled or not Ready, if it is.
 	Waiting string
 	// InFlight is true while a reconcile holds a worker.
-	InFlight  bool
+	InFlight bool
+	// Building is true of a Kustomization in flight that is being built, or waits for its turn to be.
+	Building  bool
 	Deleting  bool
 	Stake     Stake
 	Suspended bool
