@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/report"
 	"github.com/flux-shardgen/shardgen/generator/run"
@@ -15,25 +15,34 @@ import (
 
 // tellFlux raises a run's events on the Kustomization that delivers shardgen, which is where Flux's users look.
 func (a *app) tellFlux(ctx context.Context, o reporting, done report.Run, namespace string, in run.InCluster) {
-	var delivery types.NamespacedName
-	inFlux := cmp.Or(o.eventsAddr, o.eventsFor, in.CronJob) != ""
-	a.send(ctx, "the Flux event", done.Eventful() && inFlux, func(ctx context.Context) (err error) {
-		if delivery, err = a.delivery(ctx, o, in); delivery.Name == "" {
+	// A quiet run is news only if its check ends an incident.
+	news := done.Eventful()
+	a.send(ctx, "the Flux event", !news && done.Check != nil && in.CronJob != "", func(ctx context.Context) (err error) {
+		news, err = a.cluster.FollowsFailure(ctx, in.Namespace)
+		return err
+	})
+	if !news || cmp.Or(o.eventsAddr, o.eventsFor, in.CronJob) == "" {
+		return
+	}
+	var delivery *kustomizev1.Kustomization
+	a.send(ctx, "the Flux event", true, func(ctx context.Context) (err error) {
+		if delivery, err = a.delivery(ctx, o.eventsFor, in); delivery == nil && err == nil && o.eventsAddr != "" {
+			return errors.New("no Flux Kustomization delivers this run; pass --events-for")
+		}
+		return err
+	})
+	a.send(ctx, "the Flux event", delivery != nil, func(ctx context.Context) (err error) {
+		if o.eventsAddr == "" && a.cluster != nil {
+			o.eventsAddr, err = a.cluster.EventsAddress(ctx, namespace)
+		}
+		if o.eventsAddr == "" {
 			return err
 		}
-		address, err := a.eventsAddress(ctx, o, namespace)
-		if address == "" {
-			return err
-		}
-		return done.Notify(ctx, httpClient(), address, delivery)
+		return done.Notify(ctx, httpClient(), o.eventsAddr, delivery)
 	})
 	reason := warningReason(done)
-	a.send(ctx, "the Kustomization's Event", delivery.Name != "" && reason != "", func(ctx context.Context) error {
-		cluster, err := a.connect(ctx)
-		if err != nil {
-			return err
-		}
-		return cluster.RecordWarning(ctx, delivery, reason, done.Summary())
+	a.send(ctx, "the Kustomization's Event", delivery != nil && a.cluster != nil && reason != "", func(ctx context.Context) error {
+		return a.cluster.RecordWarning(ctx, delivery, reason, done.Summary())
 	})
 }
 
@@ -55,31 +64,20 @@ func warningReason(done report.Run) string {
 	return ""
 }
 
-// delivery returns the Kustomization, which has no name if there is none.
-func (a *app) delivery(ctx context.Context, o reporting, in run.InCluster) (types.NamespacedName, error) {
-	if o.eventsFor == "" {
-		cluster, err := a.connect(ctx)
-		if err == nil {
-			o.eventsFor, err = cluster.DeliveredBy(ctx, in)
-		}
-		if err != nil {
-			return types.NamespacedName{}, err
-		}
-	}
-	if o.eventsFor == "" && o.eventsAddr != "" {
-		return types.NamespacedName{}, errors.New("no Flux Kustomization delivers this run; pass --events-for")
-	}
-	namespace, name, _ := strings.Cut(o.eventsFor, "/")
-	return types.NamespacedName{Namespace: namespace, Name: name}, nil
-}
-
-func (a *app) eventsAddress(ctx context.Context, o reporting, namespace string) (string, error) {
-	if o.eventsAddr != "" {
-		return o.eventsAddr, nil
-	}
+// delivery returns the Kustomization that --events-for names, or else the one that applied the CronJob, or nil.
+// With the API server out of reach it has only its name, which is all that an Alert needs.
+func (a *app) delivery(ctx context.Context, id string, in run.InCluster) (*kustomizev1.Kustomization, error) {
 	cluster, err := a.connect(ctx)
-	if err != nil {
-		return "", err
+	if id == "" && err == nil {
+		id, err = cluster.DeliveredBy(ctx, in)
 	}
-	return cluster.EventsAddress(ctx, namespace)
+	if id == "" {
+		return nil, err
+	}
+	delivery := &kustomizev1.Kustomization{}
+	delivery.Namespace, delivery.Name, _ = strings.Cut(id, "/")
+	if err == nil {
+		cluster.ReadKustomization(ctx, delivery)
+	}
+	return delivery, err
 }

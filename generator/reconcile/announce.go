@@ -10,12 +10,12 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
-	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
@@ -85,17 +85,30 @@ func changeEvents(change run.Change) (events []event) {
 	return events
 }
 
-// RecordWarning writes a Kubernetes Event on a Flux Kustomization, where "flux events" shows it.
-func (c *Cluster) RecordWarning(ctx context.Context, kustomization types.NamespacedName, reason, message string) error {
-	subject := &manifest.Object{}
-	subject.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
-	subject.SetNamespace(kustomization.Namespace)
-	subject.SetName(kustomization.Name)
-	// The flux CLI finds events by kind and name. Only "kubectl describe" needs the UID.
-	if live, _ := c.client.Get(ctx, subject); live != nil {
-		subject = live
+// ReadKustomization fills in one that has its name, as far as it can be read.
+func (c *Cluster) ReadKustomization(ctx context.Context, k *kustomizev1.Kustomization) {
+	k.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
+	if live, _ := c.client.Get(ctx, k); live != nil {
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, k)
 	}
-	return c.client.RecordEvent(ctx, subject, corev1.EventTypeWarning, reason, message)
+}
+
+// RecordWarning writes a Kubernetes Event on a Flux Kustomization, where "flux events" shows it.
+func (c *Cluster) RecordWarning(ctx context.Context, on *kustomizev1.Kustomization, reason, message string) error {
+	return c.client.RecordEvent(ctx, on, corev1.EventTypeWarning, reason, message)
+}
+
+// FollowsFailure reports whether the last of shardgen's pods that ended had failed.
+func (c *Cluster) FollowsFailure(ctx context.Context, namespace string) (bool, error) {
+	last := &corev1.ContainerStateTerminated{}
+	err := c.client.EachPod(ctx, namespace, owner.NameLabel+"="+owner.Manager, func(pod *corev1.Pod) {
+		for _, container := range pod.Status.ContainerStatuses {
+			if exit := container.State.Terminated; exit != nil && last.FinishedAt.Before(&exit.FinishedAt) {
+				last = exit
+			}
+		}
+	})
+	return last.ExitCode != 0, err
 }
 
 // EventsAddress returns the address of notification-controller as the shards

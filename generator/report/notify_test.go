@@ -8,17 +8,23 @@ import (
 	"strings"
 	"testing"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/report"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
-var delivery = types.NamespacedName{Namespace: "flux-system", Name: "shardgen"}
+var delivery = &kustomizev1.Kustomization{
+	ObjectMeta: metav1.ObjectMeta{Namespace: "flux-system", Name: "shardgen", UID: "1234"},
+	Status: kustomizev1.KustomizationStatus{
+		LastAppliedRevision: "v1@sha256:aa", LastAppliedOriginRevision: "main@sha1:bb", LastAttemptedRevision: "v2@sha256:cc",
+	},
+}
 
 func serve(t *testing.T, handle http.HandlerFunc) *httptest.Server {
 	t.Helper()
@@ -36,6 +42,11 @@ func TestARunIsToldAsAnEventOfTheKustomizationThatDeliversIt(t *testing.T) {
 		events <- event
 		w.WriteHeader(http.StatusAccepted)
 	})
+	const group = "kustomize.toolkit.fluxcd.io/"
+	revisions := map[string]map[string]string{
+		eventv1.EventSeverityInfo:  {group + "revision": delivery.Status.LastAppliedRevision, group + "originRevision": delivery.Status.LastAppliedOriginRevision},
+		eventv1.EventSeverityError: {group + "revision": delivery.Status.LastAttemptedRevision},
+	}
 	for severity, run := range map[string]report.Run{
 		eventv1.EventSeverityInfo:  {Result: &run.Result{Changes: []run.Change{created("a")}}},
 		eventv1.EventSeverityError: {Check: outage(3)},
@@ -43,11 +54,12 @@ func TestARunIsToldAsAnEventOfTheKustomizationThatDeliversIt(t *testing.T) {
 		require.NoError(t, run.Notify(t.Context(), server.Client(), server.URL, delivery))
 		event := <-events
 
-		assert.Equal(t, corev1.ObjectReference{APIVersion: "kustomize.toolkit.fluxcd.io/v1", Kind: "Kustomization", Namespace: delivery.Namespace, Name: delivery.Name}, event.InvolvedObject)
+		assert.Equal(t, corev1.ObjectReference{APIVersion: "kustomize.toolkit.fluxcd.io/v1", Kind: "Kustomization", Namespace: delivery.Namespace, Name: delivery.Name, UID: delivery.UID}, event.InvolvedObject)
 		assert.Equal(t, severity, event.Severity)
 		assert.Equal(t, run.Summary(), event.Message)
 		assert.Equal(t, "shardgen", event.ReportingController)
 		assert.NotEmpty(t, event.Reason)
+		assert.Equal(t, revisions[severity], event.Metadata, "a commit status needs its commit")
 		assert.False(t, event.Timestamp.IsZero())
 	}
 }
