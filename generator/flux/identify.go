@@ -30,12 +30,15 @@ func Identify(c *corev1.Container) string {
 	}
 	// An exporter may be named after a controller too, and would take none of its flags.
 	for _, controller := range append(Names(), NotificationController) {
-		if strings.Contains("-"+name+"-", "-"+controller+"-") && slices.ContainsFunc(ArgsOf(c).Flags(), isFluxFlag) {
+		if strings.Contains(separators.Replace(image), controller) && slices.ContainsFunc(ArgsOf(c).Flags(), isFluxFlag) {
 			return controller
 		}
 	}
 	return ""
 }
+
+// separators are what mirrors put for a dash or a slash when they flatten an image's path.
+var separators = strings.NewReplacer("_", "-", ".", "-")
 
 // namesakes publish a helm-controller that is another program.
 var namesakes = []string{"rancher", "k3s-io"}

@@ -51,6 +51,10 @@ func TestARebuiltImageIsKnownByMoreThanItsName(t *testing.T) {
 		{Image: "mirror/flux-helm-controller-fips:v1"},
 		{Image: "${registry:=mirror}/helm-controller:${tag:=v1}"},
 		{Image: "rancher/mirrored-fluxcd-helm-controller:v1", Env: variable, Args: flags},
+		{Image: "mirror/ghcr.io_fluxcd_helm-controller:v1", Env: variable, Args: flags},
+		{Image: "mirror/fluxcd.helm-controller:v1", Env: variable, Args: flags},
+		{Image: "mirror/fluxcd__helm_controller:v1", Env: variable, Args: flags},
+		{Image: "mirror/flux:helm-controller-v1", Env: variable, Args: flags},
 		{Image: "mirror/hardened-helm-controller-ubi9:v1", Env: variable, Args: flags},
 	} {
 		assert.Equal(t, flux.HelmController, flux.Identify(&c), c.Image)
