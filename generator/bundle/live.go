@@ -2,16 +2,30 @@ package bundle
 
 import (
 	"reflect"
+	"regexp"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// bookkeepers are the domains of Kubernetes' own tools, and of those that install Flux.
+var bookkeepers = regexp.MustCompile(`^((deployment|kubectl|(internal\.)?config)\.)?(kubernetes|k8s)\.io/|` +
+	`(^|\.)(fluxcd\.io|fluxcd\.controlplane\.io|helm\.sh|timoni\.sh|argoproj\.io|k14s\.io|cattle\.io|shardgen\.dev)/`)
+
+// IsBookkeeping reports whether an annotation of a Deployment says who installed it, and how. No copy may claim that.
+func IsBookkeeping(annotation string) bool { return bookkeepers.MatchString(annotation) }
+
 // removeServerDefaults undoes what the API server added to a Deployment that
 // was read back from it, so that it gives the same shards as its manifest.
 func removeServerDefaults(d *appsv1.Deployment) {
-	d.ObjectMeta = metav1.ObjectMeta{Name: d.Name, Namespace: d.Namespace, Labels: d.Labels}
+	written := metav1.ObjectMeta{Name: d.Name, Namespace: d.Namespace, Labels: d.Labels}
+	for name, value := range d.Annotations {
+		if !IsBookkeeping(name) {
+			metav1.SetMetaDataAnnotation(&written, name, value)
+		}
+	}
+	d.ObjectMeta = written
 	pod := &d.Spec.Template.Spec
 	unset(&pod.DNSPolicy, corev1.DNSClusterFirst)
 	unset(&pod.RestartPolicy, corev1.RestartPolicyAlways)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
@@ -79,7 +80,7 @@ func (b *builder) dropParentAnnotations() {
 // be how Flux, Helm or Timoni recognise what they own and prune.
 var describingLabels = []string{"app.kubernetes.io/component", "app.kubernetes.io/part-of", "app.kubernetes.io/version"}
 
-// buildDeployment wraps the pod. Nothing else of the parent's Deployment is copied.
+// buildDeployment wraps the pod. It keeps the parent's annotations, since a tool such as Reloader must act on the shard too.
 func (b *builder) buildDeployment() {
 	d := b.deployment
 	d.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
@@ -99,10 +100,14 @@ func (b *builder) buildDeployment() {
 			b.dropped("metadata.labels."+name, "the parent's installer may prune what carries it")
 		}
 	}
-	for _, name := range sortedKeys(b.parent.Annotations) {
-		b.dropped("metadata.annotations."+name, "it describes the parent")
-	}
 	d.Annotations = map[string]string{owner.KeyLabelAnnotation: b.policy.Spec.Shards.KeyLabel}
+	for _, name := range sortedKeys(b.parent.Annotations) {
+		if bundle.IsBookkeeping(name) {
+			b.dropped("metadata.annotations."+name, "it describes the parent")
+		} else {
+			d.Annotations[name] = b.parent.Annotations[name]
+		}
+	}
 	b.set("metadata.annotations."+owner.KeyLabelAnnotation, b.policy.Spec.Shards.KeyLabel, "status and uninstall read no policy")
 
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{owner.NameLabel: b.name}}
