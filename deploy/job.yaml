@@ -7,4 +7,11 @@ metadata:
   annotations:
     # A Job's pod is immutable, so Flux has to replace it. Only "enabled" works.
     kustomize.toolkit.fluxcd.io/force: enabled
-spec: {} # the CronJob's; see kustomization.yaml
+# kustomization.yaml replaces this with the CronJob's. It makes the file a valid Job by itself.
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: shardgen
+          image: shardgen

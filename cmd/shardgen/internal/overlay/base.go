@@ -6,39 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"reflect"
-	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/deploy"
 )
-
-// inheritFrom lets the Job pull from where a parent pulls, and run where it runs.
-func (o *Overlay) inheritFrom(parent *corev1.PodSpec) {
-	for _, secret := range parent.ImagePullSecrets {
-		o.pullSecrets = appendNew(o.pullSecrets, secret)
-	}
-	for _, toleration := range parent.Tolerations {
-		// The node.kubernetes.io taints mark a broken node, and a pod that stays on one blocks the next run.
-		if toleration.Key == "" { // this would tolerate them too
-			toleration.Effect = corev1.TaintEffectNoSchedule
-			toleration.TolerationSeconds = nil
-		}
-		if !strings.HasPrefix(toleration.Key, "node.kubernetes.io/") {
-			o.tolerations = appendNew(o.tolerations, toleration)
-		}
-	}
-}
-
-func appendNew[T any](list []T, item T) []T {
-	if slices.ContainsFunc(list, func(other T) bool { return reflect.DeepEqual(other, item) }) {
-		return list
-	}
-	return append(list, item)
-}
 
 // base returns deploy/, fitted to the parents and the policy.
 func (o *Overlay) base() (map[string][]byte, error) {
@@ -62,7 +33,7 @@ func (o *Overlay) base() (map[string][]byte, error) {
 func (o *Overlay) fit(name string, text []byte) ([]byte, error) {
 	switch name {
 	case "cronjob.yaml":
-		return yamledit.Apply(text, setOnPod("imagePullSecrets", o.pullSecrets), setOnPod("tolerations", o.tolerations))
+		return yamledit.Apply(text, o.inherited...)
 	case KustomizationFile:
 		if o.Follows != nil {
 			return yamledit.Apply(text, yamledit.Remove(bundleMap, "configMapGenerator"), yamledit.Append(followDir, "resources"))
@@ -91,12 +62,4 @@ func (o *Overlay) grantSecrets(rbac []byte) []byte {
 `
 	names, _ := json.Marshal(o.Secrets) // strings always encode
 	return bytes.Replace(rbac, []byte("rules:\n"), fmt.Appendf(nil, rule, names), 1)
-}
-
-func setOnPod[T any](field string, list []T) yamledit.Edit {
-	at := []string{"spec", "jobTemplate", "spec", "template", "spec", field}
-	if len(list) == 0 {
-		return yamledit.Clear(at...)
-	}
-	return yamledit.Set(list, at...)
 }

@@ -6,9 +6,9 @@ import (
 	"embed"
 	"text/template"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/policies"
 )
@@ -37,9 +37,9 @@ type Overlay struct {
 	// Placement grants the right to relabel objects, and Admission the right to key new ones.
 	Placement, Admission bool
 
-	policyName  string
-	pullSecrets []corev1.LocalObjectReference
-	tolerations []corev1.Toleration
+	policyName string
+	// inherited is what the Job takes from a parent.
+	inherited []yamledit.Edit
 }
 
 // For returns an overlay with the namespace, rights and pod settings that a
@@ -52,7 +52,10 @@ func For(b *bundle.Bundle, p *policy.Policy) (*Overlay, error) {
 			return nil, err
 		}
 		o.Namespace = parent.Namespace
-		o.inheritFrom(&parent.Spec.Template.Spec)
+		// Of Flux's controllers, this one's work is most like the Job's.
+		if o.inherited == nil || controller.Name == flux.KustomizeController {
+			o.inherited = inherit(parent.Spec.Template, controller.Name)
+		}
 	}
 	return o, nil
 }

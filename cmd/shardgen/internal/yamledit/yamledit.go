@@ -45,24 +45,13 @@ func Apply(text []byte, edits ...Edit) ([]byte, error) {
 
 // Set gives a field a value, which is written as its JSON tags say. A step of
 // the path is a field's name, or "[name=value]" for an item of a list.
-func Set[T any](value T, path ...string) Edit {
-	return func(doc *yaml.RNode) error {
-		node, err := nodeOf(value)
-		if err != nil {
-			return err
-		}
-		last := len(path) - 1
-		parent, err := doc.Pipe(yaml.LookupCreate(yaml.MappingNode, path[:last]...))
-		if err != nil {
-			return err
-		}
-		// Such a comment may be a marker for image automation.
-		if old := parent.Field(path[last]); old != nil {
-			node.YNode().LineComment = old.Value.YNode().LineComment
-		}
-		return parent.PipeE(yaml.FieldSetter{Name: path[last], Value: node, OverrideStyle: true})
-	}
-}
+func Set[T any](value T, path ...string) Edit { return write(value, path, set) }
+
+// Merge is Set, but the entries of a map join those that are there.
+func Merge[T any](value T, path ...string) Edit { return write(value, path, merge) }
+
+// Nothing is the edit that changes nothing.
+func Nothing(*yaml.RNode) error { return nil }
 
 // Clear removes a field, if it is there.
 func Clear(path ...string) Edit {
