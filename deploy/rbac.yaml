@@ -91,10 +91,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]
-  # The anchor, which owns all that a run creates. It is named after the policy's metadata.name.
+  # The two owners of all that a run creates. They are named after the policy's metadata.name.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: [shardgen-default-anchor]
+    resourceNames: [shardgen-default-anchor, shardgen-default-overlay]
     verbs: [get]
   # Only its CRD tells a kind that is not installed from one that is out of sight.
   - apiGroups: [apiextensions.k8s.io]
@@ -127,3 +127,13 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: shardgen
+---
+# It grants nothing, and owns the shards together with the anchor. Kubernetes deletes them once both have gone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shardgen-default-overlay
+  labels:
+    # "flux uninstall" deletes what has this label.
+    app.kubernetes.io/part-of: flux
+rules: []

@@ -36,9 +36,12 @@ func (c *Client) dryRun(ctx context.Context, want, live *manifest.Object) (*mani
 
 // apply makes the live object, if there is one, exactly as wanted, and returns
 // it as stored. It fails with a conflict if it has changed since it was read.
-func (c *Client) apply(ctx context.Context, want, live *manifest.Object, anchor *metav1.OwnerReference) (*manifest.Object, error) {
+func (c *Client) apply(ctx context.Context, want, live *manifest.Object, found owners) (*manifest.Object, error) {
 	want = want.DeepCopy()
-	want.SetOwnerReferences(anchorFor(live, anchor))
+	if live != nil { // an apply would remove an owner that this run cannot see
+		found = found.addedTo(ownersOf(live, live.GetLabels()[owner.PolicyLabel]))
+	}
+	want.SetOwnerReferences(found)
 	writes := &recorder{Client: c.kube, stored: want}
 	if live != nil {
 		writes.stored = drift.Replacement(want, live)

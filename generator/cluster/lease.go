@@ -39,8 +39,8 @@ type Lease struct {
 	client                      *Client
 	namespace, policy, identity string
 	mutex                       sync.Mutex
-	// anchor owns what is written under the Lease, if there is one.
-	anchor *metav1.OwnerReference
+	// owners are those of all that is written under the Lease.
+	owners owners
 	// stop ends the run that holds it.
 	stop context.CancelCauseFunc
 }
@@ -85,7 +85,7 @@ func (l *Lease) Take(ctx context.Context) (rival string, err error) {
 	if rival := holderOf(lease); err != nil || rival != "" && rival != l.identity {
 		return rival, err
 	}
-	if l.anchor, err = l.client.findAnchor(ctx, l.policy); err != nil {
+	if err := l.findOwners(ctx, lease); err != nil {
 		return "", err
 	}
 	now := metav1.NowMicro()
@@ -119,12 +119,7 @@ func (l *Lease) Take(ctx context.Context) (rival string, err error) {
 	return "", nil
 }
 
-// tie makes the anchor, if there is one, an object's owner.
-func (l *Lease) tie(o metav1.Object) {
-	if l.anchor != nil {
-		o.SetOwnerReferences(withAnchor(o.GetOwnerReferences(), l.policy, l.anchor))
-	}
-}
+func (l *Lease) tie(o metav1.Object) { o.SetOwnerReferences(l.owners.addedTo(o.GetOwnerReferences())) }
 
 // confirm ends the run unless it can be seen to hold the Lease still.
 func (l *Lease) confirm(ctx context.Context) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,7 +50,7 @@ func (s *Store) Saved() *state.State { return s.saved }
 
 // save stores the state if it has changed. It fails if someone else has written the ConfigMap since it was read.
 func (s *Store) save(ctx context.Context, current *state.State, lease *Lease) error {
-	tied := lease.anchor == nil || !s.Exists() || slices.Contains(s.stored.OwnerReferences, *lease.anchor)
+	tied := !s.Exists() || lease.owners.own(s.stored)
 	if tied && reflect.DeepEqual(current, s.saved) {
 		return nil
 	}

@@ -53,7 +53,7 @@ func (l *Live) apply(ctx context.Context, want run.Want) (inSync string, err err
 		}
 		live = nil
 	}
-	stored, err := l.client.apply(ctx, wanted, live, l.lease.anchor)
+	stored, err := l.client.apply(ctx, wanted, live, l.lease.owners)
 	if err != nil {
 		return "", err
 	}
@@ -155,7 +155,7 @@ func (l *Live) Disown(ctx context.Context, resource *health.Resource, heir strin
 	patch := metadataPatch{
 		UID:             resource.UID,
 		Labels:          map[string]*string{owner.ManagedByLabel: nil, owner.PolicyLabel: nil},
-		OwnerReferences: withAnchor(resource.OwnerReferences, l.fleet.Policy, nil),
+		OwnerReferences: otherOwners(resource, l.fleet.Policy),
 	}
 	if heir != "" {
 		patch.Labels = map[string]*string{owner.PolicyLabel: &heir}

@@ -62,3 +62,6 @@ func NumberedKeys(count int) []string {
 
 // AnchorName returns the name of the ClusterRole that owns all that the runs of the named policy create.
 func AnchorName(policy string) string { return "shardgen-" + policy + "-anchor" }
+
+// OverlayName returns the name of the other owner, which is part of the overlay.
+func OverlayName(policy string) string { return "shardgen-" + policy + "-overlay" }

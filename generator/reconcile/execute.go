@@ -71,7 +71,7 @@ func (c *Cluster) executeWith(ctx context.Context, cmd command, lease *cluster.L
 	ctx, r := run.New(ctx, live, st, cmd.options, deadline(ctx), c.log)
 	err = cmd.do(ctx, r)
 	if untied := live.Tie(ctx); untied != nil && ctx.Err() == nil {
-		r.Result.Warn("a revert of the install would leave some of shardgen's objects behind: %v", untied)
+		r.Result.Warn("%v", untied)
 	}
 	if err = End(ctx, r, err); err == nil && cmd.success == cluster.Uninstalled {
 		err = store.Delete(ctx)

@@ -23,17 +23,31 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
-// anchor creates the one that bootstrap delivers.
-func (w *world) anchor() types.UID {
+// role creates one of the two owners that bootstrap delivers.
+func (w *world) role(name string) *rbacv1.ClusterRole {
 	w.Helper()
-	anchor := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: policy.AnchorName("default")}}
-	w.create(anchor)
-	w.Cleanup(func() { assert.NoError(w, w.box.Client.Delete(context.Background(), anchor)) })
-	return anchor.UID
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	w.create(role)
+	w.Cleanup(func() { assert.NoError(w, client.IgnoreNotFound(w.box.Client.Delete(context.Background(), role))) })
+	return role
+}
+
+func (w *world) anchor() types.UID  { return w.role(policy.AnchorName("default")).UID }
+func (w *world) overlay() types.UID { return w.role(policy.OverlayName("default")).UID }
+
+func (w *world) deleteAnchor() {
+	w.delete(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: policy.AnchorName("default")}})
+}
+
+func ownerUIDs(o metav1.Object) (uids []types.UID) {
+	for _, reference := range o.GetOwnerReferences() {
+		uids = append(uids, reference.UID)
+	}
+	return uids
 }
 
 // assertOwnedBy looks at all that runs have created, and that an object of each kind is among it.
-func (w *world) assertOwnedBy(anchor types.UID) {
+func (w *world) assertOwnedBy(owners ...types.UID) {
 	w.Helper()
 	seen := map[string]bool{}
 	for _, kind := range append(ownedKinds(), corev1.SchemeGroupVersion.WithKind("ConfigMap"), coordinationv1.SchemeGroupVersion.WithKind("Lease")) {
@@ -41,9 +55,7 @@ func (w *world) assertOwnedBy(anchor types.UID) {
 		require.NoError(w, err)
 		for _, o := range ours {
 			seen[kind.Kind] = true
-			if assert.Len(w, o.GetOwnerReferences(), 1, "%s/%s", kind.Kind, o.GetName()) {
-				assert.Equal(w, anchor, o.GetOwnerReferences()[0].UID)
-			}
+			assert.ElementsMatch(w, owners, ownerUIDs(&o), "%s/%s", kind.Kind, o.GetName())
 		}
 	}
 	for _, kind := range []string{"Deployment", "Service", "HelmRelease", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "ConfigMap", "Lease"} {
@@ -62,14 +74,21 @@ func leavingWorld(t *testing.T) *world {
 	return w
 }
 
-func TestTheAnchorOwnsAllThatARunCreates(t *testing.T) {
+func TestTheAnchorAndTheOverlayOwnAllThatARunCreates(t *testing.T) {
 	parallel(t)
 	w := leavingWorld(t)
-	anchor := w.anchor()
+	anchor, overlay := w.anchor(), w.overlay()
 	w.apply(wholeFleet...)
-	w.assertOwnedBy(anchor)
+	w.assertOwnedBy(anchor, overlay)
 
-	// A run that may not read it takes that from nothing.
+	// The anchor is created again.
+	w.deleteAnchor()
+	anchor = w.anchor()
+	assert.NotContains(t, warnings(w.apply(wholeFleet...)), "anchor")
+	w.assertOwnedBy(anchor, overlay)
+	assert.Equal(t, []int{1, 1}, w.starts(shard0, source0))
+
+	// A run that may not read them takes them from nothing.
 	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
 		if strings.Contains(r.URL.Path, "/clusterroles/") {
 			return respond(r, http.StatusForbidden, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":403,"reason":"Forbidden",`+
@@ -79,25 +98,38 @@ func TestTheAnchorOwnsAllThatARunCreates(t *testing.T) {
 	}
 	w.teams("tenant-b")
 	assert.True(t, change(t, w.apply(append(wholeFleet, "concurrent: 7")...), shard0).Restarts)
-	w.assertOwnedBy(anchor)
+	w.assertOwnedBy(anchor, overlay)
+}
+
+func TestAnAnchorThatHasGoneIsNamedAndNewShardsStillLeaveWithTheOverlay(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.anchor()
+	overlay := w.overlay()
+	w.apply(one)
+
+	w.deleteAnchor()
+	assert.Contains(t, warnings(w.apply("shards: {count: 2}")), "ClusterRole/shardgen-default-anchor has gone")
+	assert.Equal(t, []types.UID{overlay}, ownerUIDs(w.shard("helm-controller-shard1")))
 }
 
 func TestAnInstallFromBeforeTheAnchorGainsItWithNoRestart(t *testing.T) {
 	parallel(t)
 	w := leavingWorld(t)
+	overlay := w.overlay()
 	w.apply(wholeFleet...)
-	require.Empty(t, w.shard(shard0).OwnerReferences)
+	require.Empty(t, w.shard(shard0).OwnerReferences, "its parents would keep their selector, so its shards outlast the overlay")
 	leases := []string{w.electionLease(shard0, flux.HelmController), w.electionLease("helm-controller", flux.HelmController)}
 
 	anchor := w.anchor()
 	w.apply(wholeFleet...)
-	w.assertOwnedBy(anchor)
+	w.assertOwnedBy(anchor, overlay)
 	for _, name := range leases {
 		var lease coordinationv1.Lease
 		require.True(t, w.exists(name, &lease))
-		require.Len(t, lease.OwnerReferences, 2, name)
-		assert.Equal(t, anchor, lease.OwnerReferences[0].UID)
-		assert.True(t, w.exists(lease.OwnerReferences[1].Name, &corev1.Pod{}), "it has to outlast the pod that renews it")
+		require.Len(t, lease.OwnerReferences, 3, name)
+		assert.Subset(t, ownerUIDs(&lease), []types.UID{anchor, overlay})
+		assert.True(t, w.exists(lease.OwnerReferences[2].Name, &corev1.Pod{}), "it has to outlast the pod that renews it")
 	}
 	assert.Empty(t, w.shard("helm-controller").OwnerReferences)
 	assert.Equal(t, []int{1, 1}, w.starts(shard0, source0))

@@ -51,8 +51,10 @@ func TestTheAnchorComesWithTheParentPatchAndGrantsNothing(t *testing.T) {
 	assert.Equal(t, map[string]string{"app.kubernetes.io/part-of": "flux"}, anchor.Labels, `"flux uninstall" selects by this`)
 
 	assert.Contains(t, decode[rbacv1.ClusterRole](t, flux.overlay, "ClusterRole", "shardgen").Rules, rbacv1.PolicyRule{
-		APIGroups: []string{rbacv1.GroupName}, Resources: []string{"clusterroles"}, ResourceNames: []string{anchor.Name}, Verbs: []string{"get"},
+		APIGroups: []string{rbacv1.GroupName}, Resources: []string{"clusterroles"}, Verbs: []string{"get"},
+		ResourceNames: []string{anchor.Name, "shardgen-fleet-overlay"},
 	})
+	assert.Equal(t, "flux", decode[rbacv1.ClusterRole](t, flux.overlay, "ClusterRole", "shardgen-fleet-overlay").Labels["app.kubernetes.io/part-of"])
 }
 
 func TestDeletingTheOverlayLeavesTheAnchorAndAllThatShardsUse(t *testing.T) {
