@@ -14,7 +14,9 @@ type Report struct {
 	WatchedSeconds float64   `json:"watchedSeconds"`
 	Controllers    []Finding `json:"controllers"`
 	// Policy is the whole file, if shards are advised and shardgen runs none yet.
-	Policy   string    `json:"policy,omitempty"`
+	Policy string `json:"policy,omitempty"`
+	// Install is the command that installs it on this Flux.
+	Install  string    `json:"install,omitempty"`
 	Forecast *Forecast `json:"forecast,omitempty"`
 	Gaps     []Gap     `json:"gaps,omitempty"`
 }
@@ -43,9 +45,19 @@ type Measurements struct {
 	CPU    Use `json:"cpu"`
 	Memory Use `json:"memory"`
 	// Killed is when it was killed for memory, if that was lately.
-	Killed   time.Time `json:"killedForMemory,omitzero"`
-	Work     *Work     `json:"work,omitempty"`
-	Heaviest []Share   `json:"heaviest"`
+	Killed       time.Time     `json:"killedForMemory,omitzero"`
+	Work         *Work         `json:"work,omitempty"`
+	Heaviest     []Share       `json:"heaviest"`
+	Dependencies *Dependencies `json:"dependencies,omitempty"`
+}
+
+// Dependencies are the waits for dependsOn, which hold no worker.
+type Dependencies struct {
+	// Waiting counts the objects that were seen to wait. Each looks again every RetrySeconds.
+	Waiting      int     `json:"waiting"`
+	RetrySeconds float64 `json:"retrySeconds"`
+	// Chains are in the order in which their objects run, the longest first.
+	Chains [][]string `json:"chains"`
 }
 
 // Queue is that of the kind whose objects wait longest. Each kind has workers of its own.
@@ -73,6 +85,8 @@ type Work struct {
 	Objects  int `json:"objects"`
 	InFlight int `json:"inFlight"`
 	Tenants  int `json:"tenants"`
+	// Building is how many Kustomizations were usually in their builds, or in line for one.
+	Building int `json:"building,omitempty"`
 	// Neighbours counts the tenants, beside the heaviest, that needed a worker of the queue.
 	Neighbours int `json:"neighbours"`
 }
@@ -91,6 +105,7 @@ const (
 	Workers Action = "workers"
 	Memory  Action = "memory"
 	CPU     Action = "cpu"
+	Requeue Action = "requeue"
 	Shard   Action = "shard"
 )
 
@@ -98,13 +113,15 @@ const (
 type Advice struct {
 	Action Action `json:"action"`
 	Reason string `json:"reason"`
-	// To is the new number of workers, or the new limit.
+	// To is the new number of workers or of seconds, or the new limit.
 	To *resource.Quantity `json:"to,omitempty"`
-	// Patch is an entry for the patches of Flux's kustomization, and Restarts the Helm actions that it would cancel now.
-	Patch    *types.Patch `json:"patch,omitempty"`
-	Restarts []string     `json:"restarts,omitempty"`
-	// Fields is YAML to merge into the policy that shardgen already runs.
-	Fields string `json:"policyFields,omitempty"`
+	// Where says what to do with the cure's one form: a kustomize Patch, an installer's Values, or Fields of shardgen's policy.
+	Where  string       `json:"where,omitempty"`
+	Patch  *types.Patch `json:"patch,omitempty"`
+	Values string       `json:"values,omitempty"`
+	Fields string       `json:"policyFields,omitempty"`
+	// Restarts are the Helm actions that the cure would cancel now.
+	Restarts []string `json:"restarts,omitempty"`
 }
 
 // Advises reports whether an action is among the cures.

@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,7 +8,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/placement"
-	"github.com/flux-shardgen/shardgen/policies"
 )
 
 func TestOnlyAnInstallThatPatchesHelmsPodRestartsItsActions(t *testing.T) {
@@ -33,16 +31,4 @@ func TestOnlyAnInstallThatPatchesHelmsPodRestartsItsActions(t *testing.T) {
 		forecast := c.watch.Forecast(placement.Layout{Policy: fixture.Policy(t, "shards: {count: 2}", c.controllers)})
 		assert.Equal(t, c.want, forecast.Restarts, c.name)
 	}
-}
-
-func TestTheAdvisedPolicyIsTheDefaultWithWhatIsFlooded(t *testing.T) {
-	w := sharded(t)
-	findings := []Finding{{Controller: flux.HelmController}, {Controller: flux.SourceController}}
-	assert.Empty(t, w.Policy(findings))
-
-	findings[0].Advice = []Advice{{Action: Shard}}
-	assert.Equal(t, strings.Replace(policies.Default, "maxMemory: 4Gi", "maxMemory: 2Gi", 1), w.Policy(findings), "its parents have 512Mi")
-
-	findings[1].Advice = []Advice{{Action: Shard}}
-	assert.Contains(t, w.Policy(findings), "- name: "+flux.SourceController)
 }

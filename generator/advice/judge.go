@@ -17,6 +17,9 @@ const (
 	// flooding is the share of the worker time from which a tenant keeps the others out.
 	flooding = 2.0 / 3
 
+	// promptRetry, in seconds, is the --requeue-dependency that flux-operator gives larger clusters.
+	promptRetry = 5
+
 	// A resource is short from atLimit of its limit on, and too short for twice the workers from halfLimit on.
 	atLimit   = 0.8
 	halfLimit = 0.5
@@ -33,13 +36,30 @@ const (
 
 // Judge returns the cures for what was measured, the cheapest first.
 func Judge(m Measurements) []Advice {
+	cures := []Advice{}
+	if d := m.Dependencies; d != nil && d.RetrySeconds > promptRetry {
+		reason := fmt.Sprintf("each link of a dependsOn chain waits up to %.0fs, which is its %s", d.RetrySeconds, requeueFlag)
+		cures = append(cures, Advice{Action: Requeue, To: resource.NewQuantity(promptRetry, resource.DecimalSI), Reason: reason})
+	}
+	return append(cures, capacity(m)...)
+}
+
+// capacity advises shards only where no larger controller would do.
+func capacity(m Measurements) []Advice {
 	cures := shortages(m, atLimit)
 	divisible := m.Work != nil && m.Work.Tenants > 1
 	switch {
-	case m.flooded():
+	case m.boundByBuilds():
+		reason := fmt.Sprintf("%d Kustomizations at a time wait to be built, and one controller builds only one, whatever its workers and CPU",
+			m.Work.Building)
+		if !divisible {
+			reason += "; they are all one tenant's, so list its namespace in spec.placement.shared"
+		}
+		return append(slices.DeleteFunc(cures, func(a Advice) bool { return a.Action == CPU }), Advice{Action: Shard, Reason: reason})
+	case m.flooded() && m.Queue.Workers+m.Queue.Queued > podWorkers:
 		heaviest := m.Heaviest[0]
-		return append(cures, shard("%s takes %.0f%% of the workers' time, and other tenants wait %.0fs behind it",
-			heaviest.Tenant, 100*heaviest.Share, m.Queue.WaitSeconds))
+		return append(cures, shard("%s takes %.0f%% of the workers' time with more work than %d workers would hold, and others wait %.0fs",
+			heaviest.Tenant, 100*heaviest.Share, podWorkers, m.Queue.WaitSeconds))
 	case divisible && slices.ContainsFunc(cures, outgrowsPod):
 		return append(cures, shard("the work of %d tenants has outgrown one pod", m.Work.Tenants))
 	// More workers would make a shortage worse, so they need proof that there is none.
@@ -49,6 +69,13 @@ func Judge(m Measurements) []Advice {
 		return append(cures, shard("objects wait %.0fs though one pod has %d workers", m.Queue.WaitSeconds, m.Queue.Workers))
 	}
 	return append(shortages(m, halfLimit), moreWorkers(m))
+}
+
+// boundByBuilds reports whether most busy workers stand in line for kustomize's one lock.
+// A build can use one core, so a controller that has less needs that first.
+func (m Measurements) boundByBuilds() bool {
+	starved := m.CPU.Limit < stockCPU && m.CPU.Share() >= atLimit
+	return m.Work != nil && m.Queue != nil && m.Work.Building > 1 && float64(m.Work.Building) >= m.Queue.Busy/2 && !starved
 }
 
 // waits takes two signs, since an object that changes during its own reconcile is queued though workers are free.
@@ -75,7 +102,7 @@ func shortages(m Measurements, from float64) []Advice {
 	if from < atLimit {
 		purpose = ", which leaves no room for more workers"
 	}
-	cures := []Advice{}
+	var cures []Advice
 	memory := resource.NewQuantity(int64(max(2*m.Memory.Limit, stockMemory)), resource.BinarySI)
 	switch killed := !m.Killed.IsZero(); {
 	case killed && m.Memory.Limit == 0:

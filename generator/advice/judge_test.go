@@ -38,6 +38,17 @@ func memory(used, limit float64) change {
 }
 func workers(n int) change { return func(m *Measurements) { m.Queue.Workers = n } }
 
+func building(builds int, busy float64) change {
+	return func(m *Measurements) {
+		m.Work.Building = builds
+		m.Queue.Busy = busy
+	}
+}
+
+func chained(retry float64) change {
+	return func(m *Measurements) { m.Dependencies = &Dependencies{Waiting: 1, RetrySeconds: retry} }
+}
+
 func killed(m *Measurements)    { m.Killed = time.Unix(1, 0) }
 func dominated(m *Measurements) { m.Heaviest[0].Share = 0.9 }
 func alone(m *Measurements)     { m.Work = &Work{Objects: 100, Tenants: 1} }
@@ -83,8 +94,10 @@ func TestJudge(t *testing.T) {
 		{"CPU at a tiny limit", []change{cpu(0.05, 0.05)}, "cpu 1"},
 		{"both at their limits", []change{cpu(1.4, 1.5), memory(gi, gi)}, "memory 2Gi, cpu 3"},
 
-		{"a flood", []change{waiting, dominated}, "shard"},
-		{"a flood that takes the CPU too", []change{waiting, dominated, cpu(1, 1)}, "cpu 2, shard"},
+		{"a flood that 32 workers would hold", []change{queue(30, 0.8, 28), dominated}, "workers 32"},
+		{"a flood that they would not", []change{queue(30, 0.8, 29), dominated}, "shard"},
+		{"a small flood that takes the CPU too", []change{waiting, dominated, cpu(1, 1)}, "cpu 2"},
+		{"a large one", []change{queue(30, 0.8, 100), dominated, cpu(1, 1)}, "cpu 2, shard"},
 		{"a flood with no neighbour", []change{waiting, dominated, alone}, "workers 12"},
 		{"too many workers for one pod", []change{waiting, workers(32)}, "shard"},
 		{"too much memory for one pod", []change{killed, memory(gi, 4*gi)}, "memory 8Gi, shard"},
@@ -92,11 +105,23 @@ func TestJudge(t *testing.T) {
 		{"shards cannot divide one tenant's workers", []change{waiting, workers(32), alone}, "workers 64"},
 		{"nor its memory", []change{killed, memory(gi, 4*gi), alone}, "memory 8Gi"},
 
+		{"builds take the workers", []change{waiting, building(4, 4)}, "shard"},
+		{"builds take the one core", []change{waiting, building(3, 4), cpu(1, 1)}, "shard"},
+		{"builds wait for each other, with workers to spare", []change{workers(32), building(12, 12)}, "shard"},
+		{"builds with less than a core", []change{waiting, building(4, 4), cpu(0.2, 0.2)}, "cpu 1"},
+		{"builds that need memory too", []change{building(4, 4), killed}, "memory 2Gi, shard"},
+		{"one build at a time keeps up", []change{building(1, 1)}, ""},
+		{"a few builds among many health checks", []change{waiting, workers(16), building(2, 16)}, "workers 32"},
+
+		{"only dependsOn is slow", []change{chained(30)}, "requeue 5"},
+		{"it is retried promptly already", []change{chained(5)}, ""},
+		{"dependsOn and a queue", []change{chained(30), waiting}, "requeue 5, workers 12"},
+
 		{"no metrics", []change{unread}, ""},
 		{"a kill needs no metrics", []change{unread, killed}, "memory 2Gi"},
 		{"no workers without the use of memory", []change{waiting, func(m *Measurements) { m.Memory.Used = nil }}, ""},
 		{"no workers without the use of CPU", []change{waiting, func(m *Measurements) { m.CPU.Used = nil }}, ""},
-		{"no shards without the objects", []change{waiting, dominated, unlisted}, "workers 12"},
+		{"no shards without the objects", []change{queue(30, 0.8, 100), dominated, unlisted}, "workers 32"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := quiet()

@@ -3,33 +3,53 @@ package advice
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/policy"
-	"github.com/flux-shardgen/shardgen/policies"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
-// prescribe says what to commit. A patch of one of shardgen's shards would be undone as drift.
+// The labels by which flux-operator names the FluxInstance of a Deployment, and Helm its chart.
+const (
+	instanceLabel = "fluxcd.controlplane.io/name"
+	chartLabel    = "helm.sh/chart"
+)
+
+func fromChart(d *health.Deployment) bool  { return strings.HasPrefix(d.Labels[chartLabel], "flux2-") }
+func fromTimoni(d *health.Deployment) bool { return d.Labels[owner.ManagedByLabel] == "timoni" }
+
+// prescribe says what to commit, and where: whatever installed a controller would undo a change made anywhere else.
 func (w *Watch) prescribe(a *Advice, c *health.Controller) {
-	switch key := keyOf(c.Deployment); {
+	d := c.Deployment
+	switch {
 	case a.Action == Shard && len(w.Fleet.Shards()) > 0:
-		a.Fields = w.oneMoreShard(c)
+		w.prescribeShard(a, c)
+		return
 	case a.To == nil:
-	case key != "":
-		overrides := map[string]policy.Settings{key: a.settings()}
-		a.Fields = fields{Controllers: []policy.Controller{{Name: c.Name, Overrides: overrides}}}.text()
+		return
+	case keyOf(d) != "":
+		w.prescribeSetting(a, c)
+		return
+	case d.Labels[instanceLabel] != "":
+		a.Where = fmt.Sprintf("Add this under spec.kustomize.patches in FluxInstance/%s/%s, or under instance.kustomize.patches "+
+			"in the values of its flux-instance chart", d.Namespace, d.Labels[instanceLabel])
+		a.Patch = a.patch(c)
+	case fromChart(d):
+		a.Where = "Merge this into the values of the flux2 chart, keeping the additionalArgs that you have"
+		a.Values = a.chartValues(c)
+	case fromTimoni(d):
+		a.Where = "Merge this into the values of the flux-aio instance, in your Timoni bundle"
+		a.Values = a.timoniValues()
 	default:
-		target := resid.ResId{Gvk: resid.Gvk{Kind: "Deployment"}, Name: c.Deployment.Name}
-		a.Patch = &types.Patch{Target: &types.Selector{ResId: target}, Patch: a.patch(c)}
-		a.Restarts = w.helmActions(c.Deployment)
+		a.Where = "Add this under patches: in the kustomization.yaml that installs Flux"
+		a.Patch = a.patch(c)
 	}
+	a.Restarts = w.helmActions(d)
 }
 
 // helmActions returns those that a restart of the pod would cancel, whichever of its containers changes.
@@ -40,9 +60,21 @@ func (w *Watch) helmActions(d *health.Deployment) []string {
 	return nil
 }
 
+// flag returns the controller's argument that makes the cure, or "" if that is a limit.
+func (a *Advice) flag() string {
+	switch a.Action {
+	case Workers:
+		return fmt.Sprintf("%s=%d", flux.ConcurrentFlag, a.To.Value())
+	case Requeue:
+		return fmt.Sprintf("%s=%ds", requeueFlag, a.To.Value())
+	default:
+		return ""
+	}
+}
+
 // A merge would replace the whole list of arguments, so the flag is appended: its last use wins.
 // The test fails the build if an upgrade reorders the containers.
-const workersPatch = `- op: test
+const flagPatch = `- op: test
   path: /spec/template/spec/containers/%[1]d/name
   value: %[2]q
 - op: add
@@ -64,68 +96,41 @@ spec:
               %s: %q
 `
 
-func (a *Advice) patch(c *health.Controller) string {
-	if a.Action != Workers {
-		return fmt.Sprintf(limitPatch, c.Deployment.Name, c.Container.Name, a.Action, a.To)
+func (a *Advice) patch(c *health.Controller) *types.Patch {
+	d := c.Deployment
+	patch := &types.Patch{Target: &types.Selector{ResId: resid.ResId{Gvk: resid.Gvk{Kind: "Deployment"}, Name: d.Name}}}
+	i := slices.IndexFunc(d.Spec.Template.Spec.Containers, func(other corev1.Container) bool { return other.Name == c.Container.Name })
+	switch flag := a.flag(); {
+	case flag == "":
+		patch.Patch = fmt.Sprintf(limitPatch, d.Name, c.Container.Name, a.Action, a.To)
+	case len(c.Container.Args) == 0:
+		patch.Patch = fmt.Sprintf(flagPatch, i, c.Container.Name, "args", "["+flag+"]")
+	default:
+		patch.Patch = fmt.Sprintf(flagPatch, i, c.Container.Name, "args/-", flag)
 	}
-	i := slices.IndexFunc(c.Deployment.Spec.Template.Spec.Containers, func(other corev1.Container) bool { return other.Name == c.Container.Name })
-	flag := fmt.Sprintf("%s=%d", flux.ConcurrentFlag, a.To.Value())
-	if len(c.Container.Args) == 0 {
-		return fmt.Sprintf(workersPatch, i, c.Container.Name, "args", "["+flag+"]")
-	}
-	return fmt.Sprintf(workersPatch, i, c.Container.Name, "args/-", flag)
+	return patch
 }
 
-func (a *Advice) settings() policy.Settings {
-	if a.Action == Workers {
-		return policy.Settings{Concurrent: new(int32(a.To.Value()))}
+// chartKeys turns a controller's name into its key in the chart's values.
+var chartKeys = strings.NewReplacer("-controller", "Controller", "-watcher", "Watcher", "-reflector", "Reflection", "-automation", "Automation")
+
+func (a *Advice) chartValues(c *health.Controller) string {
+	if flag := a.flag(); flag != "" {
+		return fmt.Sprintf("%s:\n  container:\n    additionalArgs: [%s]\n", chartKeys.Replace(c.Name), flag)
 	}
-	return policy.Settings{Resources: policy.Resources{Limits: corev1.ResourceList{corev1.ResourceName(a.Action): *a.To}}}
+	return fmt.Sprintf("%s:\n  resources:\n    limits: {%s: %q}\n", chartKeys.Replace(c.Name), a.Action, a.To)
 }
 
-// oneMoreShard lets the heaviest tenant keep one, and leaves the others as many as they had.
-func (w *Watch) oneMoreShard(c *health.Controller) string {
-	var keys []string
-	for _, d := range w.Fleet.Shards() {
-		keys = append(keys, keyOf(d))
+// timoniValues is CUE. The module has one value of each kind, for all controllers.
+func (a *Advice) timoniValues() string {
+	switch a.Action {
+	case Workers:
+		return fmt.Sprintf("reconcile: concurrent: %d\n", a.To.Value())
+	case Requeue:
+		return fmt.Sprintf("reconcile: requeue: %d\n", a.To.Value())
+	case CPU:
+		return fmt.Sprintf("resources: limits: cpu: \"%dm\"\n", a.To.MilliValue())
+	default:
+		return fmt.Sprintf("resources: limits: memory: %q\n", Bytes(a.To.AsApproximateFloat64()))
 	}
-	slices.SortFunc(keys, manifest.CompareNames)
-	keys = slices.Compact(keys)
-	numbered := policy.NumberedKeys(len(keys) + 1)
-	unused := slices.DeleteFunc(slices.Clone(numbered), func(key string) bool { return slices.Contains(keys, key) })
-	shards := policy.Shards{Names: append(keys, unused[0])}
-	if slices.Equal(shards.Names, numbered) {
-		shards = policy.Shards{Count: &policy.Count{N: len(numbered)}}
-	}
-	return fields{&shards, []policy.Controller{{Name: c.Name}}, &policy.Placement{Objects: "all", Weight: "work"}}.text()
-}
-
-// fields is the part of a policy's spec that a cure may set.
-type fields struct {
-	Shards      *policy.Shards      `json:"shards,omitempty"`
-	Controllers []policy.Controller `json:"controllers"`
-	Placement   *policy.Placement   `json:"placement,omitempty"`
-}
-
-func (f fields) text() string {
-	text, _ := yaml.Marshal(map[string]fields{"spec": f}) // a policy's types always marshal
-	return string(text)
-}
-
-// Policy returns the file for a first install, or "" if the findings call for none.
-func (w *Watch) Policy(findings []Finding) string {
-	var advised []string
-	for _, f := range findings {
-		if f.Advises(Shard) {
-			advised = append(advised, f.Controller)
-		}
-	}
-	if len(w.Fleet.Shards()) > 0 || len(advised) == 0 {
-		return ""
-	}
-	var parents []*corev1.PodSpec
-	for _, c := range w.Controllers() {
-		parents = append(parents, &c.Deployment.Spec.Template.Spec)
-	}
-	return policies.DefaultFor(parents, advised...)
 }

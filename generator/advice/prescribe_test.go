@@ -3,7 +3,6 @@ package advice
 import (
 	"bytes"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,7 +19,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
-	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 func watchOf(t *testing.T, manifests []byte) *Watch {
@@ -37,6 +35,7 @@ func watchOf(t *testing.T, manifests []byte) *Watch {
 func cures() []Advice {
 	return []Advice{
 		{Action: Workers, To: new(resource.MustParse("17"))},
+		{Action: Requeue, To: new(resource.MustParse("5"))},
 		{Action: Memory, To: new(resource.MustParse("3Gi"))},
 		{Action: CPU, To: new(resource.MustParse("2500m"))},
 	}
@@ -54,6 +53,7 @@ func TestThePatchesChangeOneControllerAndNothingElse(t *testing.T) {
 			require.NoError(t, err)
 			w := watchOf(t, manifests)
 			helm := w.Fleet.Instances(flux.HelmController)[0]
+			helm.Deployment.Labels = nil // as if a kustomization installed it
 			kustomization := types.Kustomization{Resources: []string{"flux.yaml"}}
 			for _, cure := range cures() {
 				w.prescribe(&cure, helm)
@@ -64,7 +64,7 @@ func TestThePatchesChangeOneControllerAndNothingElse(t *testing.T) {
 			patched := watchOf(t, fixture.Kustomize(t, fixture.Dir(t, map[string]string{"flux.yaml": string(manifests), "kustomization.yaml": string(text)})))
 
 			assert.Equal(t, 17, patched.Fleet.Instances(flux.HelmController)[0].Workers())
-			helm.Container.Args = append(helm.Container.Args, "--concurrent=17")
+			helm.Container.Args = append(helm.Container.Args, "--concurrent=17", "--requeue-dependency=5s")
 			helm.Container.Resources.Limits = corev1.ResourceList{"memory": resource.MustParse("3Gi"), "cpu": resource.MustParse("2500m")}
 			for _, c := range w.Controllers() {
 				assert.Equal(t, c.Container, patched.Fleet.Instances(c.Name)[0].Container)
@@ -89,36 +89,37 @@ func sharded(t *testing.T, keys ...string) *Watch {
 	return w
 }
 
-func withSpec(t *testing.T, spec string) *policy.Policy {
-	t.Helper()
-	p, err := policy.Read("policy.yaml", strings.NewReader("apiVersion: shardgen.dev/v1\nkind: ShardPolicy\nmetadata: {name: default}\n"+spec))
-	require.NoError(t, err)
-	return p
-}
-
-func TestTheCureForAShardIsAFieldOfThePolicy(t *testing.T) {
-	w := sharded(t, "shard0", "no")
-	var got []policy.Resolved
-	for _, cure := range cures() {
-		w.prescribe(&cure, w.Fleet.Shard("helm-controller-no"))
-		assert.Nil(t, cure.Patch)
-		p := withSpec(t, cure.Fields+`  shards: {names: [shard0, "no"]}`)
-		got = append(got, p.Resolve(flux.HelmController, "no"))
-		assert.Nil(t, p.Resolve(flux.HelmController, "shard0").Concurrent)
-	}
-	assert.EqualValues(t, 17, *got[0].Concurrent)
-	assert.Equal(t, "3Gi", got[1].Resources.Limits.Memory().String())
-	assert.Equal(t, "2500m", got[2].Resources.Limits.Cpu().String())
-}
-
-func TestAFleetThatIsFloodedGetsOneMoreShardAndNoNewPolicy(t *testing.T) {
-	for _, keys := range [][]string{{"shard0", "shard1", "shard2"}, {"blue", "shard0", "shard1"}} {
-		w := sharded(t, keys[:2]...)
-		cure := Advice{Action: Shard}
-		w.prescribe(&cure, w.Fleet.Shard("helm-controller-shard0"))
-		p := withSpec(t, cure.Fields)
-		assert.Equal(t, keys, p.Keys())
-		assert.True(t, p.Spec.Placement.WeighsWork())
-		assert.Empty(t, w.Policy([]Finding{{Advice: []Advice{cure}}}))
+func TestTheCureFitsTheInstaller(t *testing.T) {
+	for name, c := range map[string]struct {
+		labels         map[string]string
+		where, install string
+		values         []string
+	}{
+		"flux bootstrap": {nil, "the kustomization.yaml", "bootstrap", nil},
+		"flux-operator":  {map[string]string{instanceLabel: "flux"}, "spec.kustomize.patches in FluxInstance/flux-system/flux", "bootstrap", nil},
+		"the chart": {map[string]string{chartLabel: "flux2-2.18.0"}, "flux2 chart", "init", []string{
+			"helmController:\n  container:\n    additionalArgs: [--concurrent=17]\n",
+			"helmController:\n  container:\n    additionalArgs: [--requeue-dependency=5s]\n",
+			"helmController:\n  resources:\n    limits: {memory: \"3Gi\"}\n",
+			"helmController:\n  resources:\n    limits: {cpu: \"2500m\"}\n",
+		}},
+		"flux-aio": {map[string]string{owner.ManagedByLabel: "timoni"}, "Timoni", "init", []string{
+			"reconcile: concurrent: 17\n", "reconcile: requeue: 5\n", "resources: limits: memory: \"3Gi\"\n", "resources: limits: cpu: \"2500m\"\n",
+		}},
+	} {
+		w := sharded(t)
+		helm := w.Fleet.Instances(flux.HelmController)[0]
+		helm.Deployment.Labels = c.labels
+		var values []string
+		for _, cure := range cures() {
+			w.prescribe(&cure, helm)
+			assert.Contains(t, cure.Where, c.where, name)
+			if cure.Patch == nil {
+				values = append(values, cure.Values)
+			}
+		}
+		assert.Equal(t, c.values, values, name)
+		_, command := w.FirstInstall([]Finding{{Advice: []Advice{{Action: Shard}}}})
+		assert.Contains(t, command, "shardgen "+c.install+" ", name)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 // Watch is all that was seen of a Flux.
@@ -23,7 +24,19 @@ type Watch struct {
 	// Unlisted holds the controllers whose objects could not all be read.
 	Unlisted map[string]bool
 	TenantOf func(*flux.Object) string
-	meters   map[string]*Meter
+	// Policy is the one that shardgen runs, if that is known.
+	Policy *policy.Policy
+
+	meters map[string]*Meter
+	chains []chain
+	// building holds, for each sample, the Kustomizations that were being built.
+	building [][]*flux.Object
+}
+
+// Sample notes what the objects were waiting for at one moment of the watch.
+func (w *Watch) Sample(objects []*flux.Object) {
+	w.chains = append(w.chains, findChains(objects)...)
+	w.building = append(w.building, slices.DeleteFunc(slices.Clone(objects), func(o *flux.Object) bool { return !o.Building }))
 }
 
 // Controllers returns those that reconcile Flux's objects, and are meant to run.
@@ -85,6 +98,7 @@ func (w *Watch) measure(c *health.Controller) Measurements {
 	}
 	served := slices.DeleteFunc(slices.Clone(w.Objects), func(o *flux.Object) bool { return !c.Serves(o) })
 	m.Work = w.count(c, served)
+	m.Dependencies = dependencies(c, w.chains)
 	if m.Queue != nil {
 		seconds := w.workerTime(c, served, m.Queue.Kind)
 		m.Work.Neighbours = max(len(seconds)-1, 0)
@@ -120,7 +134,7 @@ func (w *Watch) lastKill(c *health.Controller) time.Time {
 }
 
 func (w *Watch) count(c *health.Controller, served []*flux.Object) *Work {
-	work := &Work{Objects: len(served)}
+	work := &Work{Objects: len(served), Building: w.usuallyBuilding(c)}
 	tenants := map[string]bool{}
 	for _, o := range served {
 		tenants[w.TenantOf(o)] = true
@@ -130,6 +144,20 @@ func (w *Watch) count(c *health.Controller, served []*flux.Object) *Work {
 	}
 	work.Tenants = len(tenants)
 	return work
+}
+
+// usuallyBuilding is the median of the samples, since every commit sets off many builds for a moment.
+func (w *Watch) usuallyBuilding(c *health.Controller) int {
+	counts := make([]int, max(len(w.building), 1))
+	for i, objects := range w.building {
+		for _, o := range objects {
+			if c.WorksOn(o, w.End) {
+				counts[i]++
+			}
+		}
+	}
+	slices.Sort(counts)
+	return counts[(len(counts)-1)/2]
 }
 
 // workerTime has an entry for each tenant that had a worker during the watch, or is due one.

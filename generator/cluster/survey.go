@@ -9,11 +9,13 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/advice"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
 // Controllers returns the Deployments that run Flux in one namespace or, for "", in all. Their pods are not read.
@@ -24,6 +26,20 @@ func (c *Client) Controllers(ctx context.Context, namespace string) (found []*he
 		}
 	})
 	return found, err
+}
+
+// MountedPolicy returns the policy that shardgen's CronJob runs, or nil if it mounts none.
+func (c *Client) MountedPolicy(ctx context.Context, cronJob *batchv1.CronJob) (*policy.Policy, error) {
+	for _, volume := range cronJob.Spec.JobTemplate.Spec.Template.Spec.Volumes {
+		if volume.Name == "policy" && volume.ConfigMap != nil {
+			mounted, err := find[corev1.ConfigMap](ctx, c, "ConfigMap", cronJob.Namespace, volume.ConfigMap.Name)
+			if mounted == nil {
+				return nil, err
+			}
+			return policy.Read("ConfigMap/"+mounted.Name, strings.NewReader(mounted.Data["policy.yaml"]))
+		}
+	}
+	return nil, nil
 }
 
 // ErrNoQueue comes with a reading that has only CPU and memory.

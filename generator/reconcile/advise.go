@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+
 	"github.com/flux-shardgen/shardgen/generator/advice"
 	"github.com/flux-shardgen/shardgen/generator/cluster"
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -29,6 +31,8 @@ type adviser struct {
 	gaps []advice.Gap
 	// unread holds why each controller's metrics last could not be read.
 	unread map[*advice.Meter]error
+	// cronJob is shardgen's own, if it has shards here and that could be read.
+	cronJob *batchv1.CronJob
 }
 
 // Advise watches Flux for a while, and says what would make it faster. It writes nothing.
@@ -41,15 +45,17 @@ func (c *Cluster) Advise(ctx context.Context, length time.Duration, given *polic
 	if err := a.watch(ctx); err != nil {
 		return nil, err
 	}
+	a.Policy = given
+	a.findInstall(ctx)
 	var spec *policy.Placement
-	if given != nil {
-		spec = given.Spec.Placement
+	if a.Policy != nil {
+		spec = a.Policy.Spec.Placement
 	}
 	labels, labelsErr := a.namespaceLabels(ctx, spec)
 	a.TenantOf = plan.NewTenancy(spec, a.Fleet.Namespace, labels).Owner
 
 	report := &advice.Report{WatchedSeconds: length.Seconds(), Controllers: a.Findings()}
-	report.Policy = a.Policy(report.Controllers)
+	report.Policy, report.Install = a.FirstInstall(report.Controllers)
 	p := given
 	if p == nil && report.Policy != "" {
 		var err error
@@ -82,16 +88,25 @@ func (a *adviser) layout(ctx context.Context, p *policy.Policy, labels map[strin
 		Admission:       p.Spec.Placement.Admits() && version != "",
 		Fleet:           a.Fleet,
 	}
-	if len(a.Fleet.Shards()) == 0 {
-		return layout
-	}
-	switch cronJob, err := a.client.CronJob(ctx, a.Fleet.Namespace, owner.Manager); {
-	case err != nil:
-		a.note(fmt.Errorf("the forecast may move what delivers shardgen: %w", err), "get cronjobs.batch in "+a.Fleet.Namespace)
-	case cronJob != nil:
-		layout.Deliverers = flux.AppliedBy(cronJob.Labels)
+	if a.cronJob != nil {
+		layout.Deliverers = flux.AppliedBy(a.cronJob.Labels)
 	}
 	return layout
+}
+
+// findInstall reads the CronJob of a running fleet and, unless one was given, the policy that it mounts.
+func (a *adviser) findInstall(ctx context.Context) {
+	if len(a.Fleet.Shards()) == 0 {
+		return
+	}
+	var err error
+	a.cronJob, err = a.client.CronJob(ctx, a.Fleet.Namespace, owner.Manager)
+	if a.cronJob != nil && a.Policy == nil {
+		a.Policy, err = a.client.MountedPolicy(ctx, a.cronJob)
+	}
+	if err != nil {
+		a.note(fmt.Errorf("how shardgen is set up is unknown: %w", err), "get cronjobs.batch and configmaps in "+a.Fleet.Namespace)
+	}
 }
 
 // note records what could not be read. The right is the remedy, if RBAC was in the way.
@@ -151,7 +166,11 @@ func (a *adviser) watch(ctx context.Context) error {
 	end := time.Now().Add(a.Length)
 	var listing sync.WaitGroup
 	listing.Go(func() {
-		if sleep(ctx, a.Length-headStart) {
+		a.sample(ctx)
+		if sleep(ctx, time.Until(end)-a.Length/2) {
+			a.sample(ctx)
+		}
+		if sleep(ctx, time.Until(end)-headStart) {
 			a.listObjects(ctx)
 		}
 	})
@@ -160,7 +179,7 @@ func (a *adviser) watch(ctx context.Context) error {
 	}
 	listing.Wait()
 	for _, c := range a.Controllers() {
-		if meter := a.Meter(c); !meter.Complete(a.Length) {
+		if meter := a.Meter(c); !meter.Complete(a.Length) || errors.Is(a.unread[meter], errHung) {
 			a.add(unreadMetrics(c, a.unread[meter]))
 		}
 	}
@@ -191,7 +210,12 @@ func (a *adviser) read(ctx context.Context) {
 	readings, errs := a.client.Read(ctx, controllers)
 	for i, c := range controllers {
 		err := cmp.Or(unlisted[c.Deployment.Namespace], errs[i])
-		if err != nil {
+		// The kubelet's probes pass every NetworkPolicy, so a pod that fails those too is at fault itself.
+		if pod := c.Deployment.Pod; err != nil && (c.Deployment.Hung(time.Now()) || errors.Is(err, context.DeadlineExceeded) && !pod.Ready) {
+			err = errHung
+		}
+		// A hang is still the cause when the restart that ends it fails the next reading.
+		if err != nil && !errors.Is(a.unread[a.Meter(c)], errHung) {
 			a.unread[a.Meter(c)] = err
 		}
 		// A lone pod may be too short of CPU or memory to start its workers. One of several may only stand by.
@@ -201,6 +225,8 @@ func (a *adviser) read(ctx context.Context) {
 	}
 }
 
+var errHung = errors.New("its process runs, but answers neither its probes nor a request for its metrics")
+
 func unreadMetrics(c *health.Controller, err error) advice.Gap {
 	d := c.Deployment
 	gap := advice.Gap{Cause: fmt.Sprintf("the metrics of %s cannot be read: %v", c.ID(), err)}
@@ -208,6 +234,11 @@ func unreadMetrics(c *health.Controller, err error) advice.Gap {
 	case err == nil:
 		gap.Cause = c.ID() + " restarted during the watch"
 		gap.Remedy = "run it again once it stays up"
+	case errors.Is(err, errHung):
+		gap.Cause = fmt.Sprintf("%s is hung: %v", c.ID(), err)
+		gap.Remedy = `"shardgen status" says whether it has been restarted since, and else how to do that`
+	case errors.Is(err, context.DeadlineExceeded):
+		gap.Remedy = `it may have just hung, which "shardgen status --ping" would show; if not, a NetworkPolicy or firewall hides its port`
 	case errors.Is(err, run.ErrNoRight):
 		gap.Cause = "RBAC does not allow reading the metrics of the pods in " + d.Namespace
 		gap.Remedy = "ask for the rights to list pods and to get pods/proxy there"
@@ -220,6 +251,15 @@ func unreadMetrics(c *health.Controller, err error) advice.Gap {
 		gap.Remedy = "check its " + flux.MetricsFlag + ", and that no NetworkPolicy or firewall keeps the API server from that port"
 	}
 	return gap
+}
+
+// sample lists the kinds that can wait with no queue to show it. What cannot be listed is noted by listObjects.
+func (a *adviser) sample(ctx context.Context) {
+	var objects []*flux.Object
+	for _, kind := range []flux.Kind{flux.Kustomization, flux.HelmRelease} {
+		_ = a.client.EachObject(ctx, kind, "", "", func(o *flux.Object) { objects = append(objects, o) })
+	}
+	a.Sample(objects)
 }
 
 func (a *adviser) listObjects(ctx context.Context) {
@@ -235,4 +275,5 @@ func (a *adviser) listObjects(ctx context.Context) {
 			}
 		}
 	}
+	a.Sample(a.Objects)
 }

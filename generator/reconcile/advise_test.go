@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +23,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/advice"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
@@ -148,7 +150,9 @@ func TestAdviseSeesAFloodOfWhichNoReconcileHasEnded(t *testing.T) {
 	o := newObserved(t)
 	o.flood("")
 	o.metrics["flux"] = metrics(4, 3)
+	assert.Equal(t, []advice.Action{advice.Workers}, actionsOf(o.advise(nil).Controllers[0]), "more workers would hold it")
 
+	o.metrics["flux"] = metrics(4, 30)
 	found := o.advise(nil)
 	f := found.Controllers[0]
 	assert.Equal(t, []advice.Action{advice.Shard}, actionsOf(f))
@@ -202,7 +206,7 @@ func TestAdviseNamesWhatItCannotReadAndAdvisesOnTheRest(t *testing.T) {
 	parallel(t)
 	o := newObserved(t)
 	o.flood("")
-	busy := metrics(4, 3)
+	busy := metrics(4, 30)
 	for _, c := range []struct {
 		name, forbidden, metrics, cause, remedy string
 		want                                    []advice.Action
@@ -297,12 +301,17 @@ func TestAdviseCuresItsOwnShardsThroughThePolicyAndOthersByPatch(t *testing.T) {
 	o.foreign("helm-controller-theirs", keyLabel+"=theirs")
 	o.flood("shard1")
 	o.metrics[shard0] = metrics(4, 3)
-	o.metrics[shard1] = metrics(4, 3)
+	o.metrics[shard1] = metrics(4, 30)
 	o.metrics["helm-controller-theirs"] = metrics(4, 3)
 	for deployment := range o.metrics {
 		o.reachable(deployment)
 	}
+	assert.Contains(t, findingOf(o.advise(nil), shard1).Advice[0].Where, "--policy", "it guesses no policy")
 
+	o.create(&corev1.ConfigMap{ObjectMeta: named("mounted"), Data: map[string]string{"policy.yaml": fixture.PolicyText(two)}})
+	job := jobMounting("mounted")
+	job.Template.Spec.Volumes[0].Name = "policy"
+	o.create(&batchv1.CronJob{ObjectMeta: named("shardgen"), Spec: batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: job}}})
 	found := o.advise(nil)
 	assert.Empty(t, found.Gaps)
 	assert.Empty(t, found.Policy)
@@ -310,6 +319,18 @@ func TestAdviseCuresItsOwnShardsThroughThePolicyAndOthersByPatch(t *testing.T) {
 	assert.Contains(t, findingOf(found, shard0).Advice[0].Fields, "shard0:\n        concurrent: 8\n")
 	assert.Contains(t, findingOf(found, shard1).Advice[0].Fields, "count: 3\n")
 	assert.Equal(t, "helm-controller-theirs", findingOf(found, "helm-controller-theirs").Advice[0].Patch.Target.Name)
+}
+
+func TestAdviseSaysThatAShardIsHung(t *testing.T) {
+	parallel(t)
+	o := newObserved(t)
+	o.apply(one)
+	o.fail(shard0, sandbox.Stopped)
+
+	found := o.advise(nil)
+	require.Len(t, found.Gaps, 1)
+	assert.Contains(t, found.Gaps[0].Cause, shard0+" is hung")
+	assert.NotContains(t, found.Gaps[0].Remedy, "NetworkPolicy")
 }
 
 func TestAdviseSaysSoIfThereIsNoFlux(t *testing.T) {

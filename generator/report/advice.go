@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -30,7 +31,7 @@ func Advice(w io.Writer, format Format, colour bool, found *advice.Report) error
 		}
 	}
 	if found.Policy != "" {
-		out.line(`Save this as policy.yaml, and install it with "shardgen bootstrap --policy policy.yaml":`)
+		out.line(`Save this as policy.yaml, and install it with "%s":`, found.Install)
 		out.block(found.Policy)
 	}
 	if found.Forecast != nil {
@@ -73,6 +74,14 @@ func (p *page) measurements(f advice.Finding) {
 		row(label, fmt.Sprintf("%s %.0f%% %s", shareBar(tenant.Share), 100*tenant.Share, tenant.Tenant))
 		label = ""
 	}
+	if d := f.Dependencies; d != nil {
+		row("Chains", fmt.Sprintf("%s waited for dependsOn, and looked again every %.0fs", count(d.Waiting, "object"), d.RetrySeconds))
+		var chains []string
+		for _, chain := range d.Chains {
+			chains = append(chains, strings.Join(chain, " > "))
+		}
+		p.list("           ", chains)
+	}
 	p.line("")
 }
 
@@ -92,23 +101,27 @@ var cureTitles = map[advice.Action]string{
 	advice.Workers: "More workers",
 	advice.Memory:  "More memory",
 	advice.CPU:     "More CPU",
+	advice.Requeue: "Sooner retries",
 	advice.Shard:   "Shards",
 }
 
 func (p *page) cure(f advice.Finding, cure advice.Advice, paint palette) {
 	p.line("%s for %s: %s.", paint.paint(terminal.Red, cureTitles[cure.Action]), nameOf(f), cure.Reason)
-	switch {
-	case cure.Fields != "":
-		p.line("Merge this into shardgen's policy:")
-		p.block(cure.Fields)
-	case cure.Patch != nil:
-		p.line("Add this under patches: in the kustomization.yaml that installs Flux:")
+	text := cmp.Or(cure.Fields, cure.Values)
+	if cure.Patch != nil {
 		patch := strings.ReplaceAll("\n"+strings.TrimSuffix(cure.Patch.Patch, "\n"), "\n", "\n    ")
-		p.block(fmt.Sprintf("- target:\n    kind: Deployment\n    name: %q\n  patch: |%s\n", cure.Patch.Target.Name, patch))
-		p.restarts("It", cure.Restarts)
+		text = fmt.Sprintf("- target:\n    kind: Deployment\n    name: %q\n  patch: |%s\n", cure.Patch.Target.Name, patch)
+	}
+	switch {
+	case text != "":
+		p.line("%s:", cure.Where)
+		p.block(text)
+	case cure.Where != "":
+		p.line("%s.\n", cure.Where)
 	default:
 		p.line("")
 	}
+	p.restarts("It", cure.Restarts)
 }
 
 // block sets YAML apart, to be copied.

@@ -48,6 +48,14 @@ func TestAdviceShowsEachFigureAgainstItsLimit(t *testing.T) {
 `)
 }
 
+func TestAdviceNamesTheChainsThatWait(t *testing.T) {
+	found := watched()
+	found.Controllers[0].Dependencies = &advice.Dependencies{Waiting: 1, RetrySeconds: 30, Chains: [][]string{{"HelmRelease/a/db", "HelmRelease/a/web"}}}
+	assert.Contains(t, advised(t, found, report.Text), `  Chains   1 object waited for dependsOn, and looked again every 30s
+           HelmRelease/a/db > HelmRelease/a/web
+`)
+}
+
 func TestOnlyAFluxThatWasReadWholeIsSaidNotToNeedShardgen(t *testing.T) {
 	const unneeded = "does not need shardgen"
 	found := watched()
@@ -67,13 +75,13 @@ func TestOnlyAFluxThatWasReadWholeIsSaidNotToNeedShardgen(t *testing.T) {
 
 func TestThePatchInTheTextIsTheOneInTheJSON(t *testing.T) {
 	target := &types.Selector{ResId: resid.ResId{Gvk: resid.Gvk{Kind: "Deployment"}, Name: "flux"}}
-	found := watched(advice.Advice{Action: advice.Workers, Patch: &types.Patch{Target: target, Patch: "- op: add\n  path: /a\n"}})
+	found := watched(advice.Advice{Action: advice.Workers, Where: "Add this", Patch: &types.Patch{Target: target, Patch: "- op: add\n  path: /a\n"}})
 
 	var decoded advice.Report
 	require.NoError(t, json.Unmarshal([]byte(advised(t, found, report.JSON)), &decoded))
 	assert.Equal(t, found, &decoded)
 
-	_, rest, _ := strings.Cut(advised(t, found, report.Text), "that installs Flux:\n\n")
+	_, rest, _ := strings.Cut(advised(t, found, report.Text), "Add this:\n\n")
 	block, _, _ := strings.Cut(rest, "\n\n")
 	var kustomization types.Kustomization
 	require.NoError(t, yaml.UnmarshalStrict([]byte("patches:\n"+block+"\n"), &kustomization))

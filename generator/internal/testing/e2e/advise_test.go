@@ -79,9 +79,22 @@ func TestAdviceWithAdmission(t *testing.T) {
 		l.awaitReleases("to go", gone, large)
 	})
 
-	flood := release{tenant: "team-noisy", name: "app"}.copies(3 * workers)
-	l.scenario("one tenant's flood", func(l lab) {
-		l.install(flood...)
+	flood := release{tenant: "team-noisy", name: "app"}.copies(9 * workers)
+	l.scenario("a flood that more workers hold", func(l lab) {
+		defer l.patchFlux(stock)
+		small := flood[:3*workers]
+		l.install(small...)
+		behind := append(slices.Clone(small), teams[1])
+		before := l.adviseUnder(behind)
+		require.Equal(l, []string{"helm-controller: workers"}, actions(before))
+		assert.Equal(l, flood[0].tenant, finding(before, flux.HelmController).Heaviest[0].Tenant)
+
+		l.patchFlux(stock, patches(before)...)
+		l.assertCured(before, l.adviseUnder(behind), flux.HelmController)
+	})
+
+	l.scenario("a flood that they do not", func(l lab) {
+		l.install(flood[3*workers:]...)
 		l.upgradeSlowly(flood)
 		defer l.awaitReleases("to be Ready", object.isReady, flood...)
 		defer l.every(5*time.Second, func() { l.upgradeSlowly(flood) })()
@@ -104,6 +117,7 @@ func TestAdviceWithAdmission(t *testing.T) {
 
 	l.scenario("an already sharded fleet", func(l lab) {
 		l.applyPolicy(l.file("policy.yaml"))
+		flood := flood[:3*workers]
 		key := l.read(flood[0]).key()
 		require.NotEmpty(l, key)
 		shard := "helm-controller-" + key
@@ -125,14 +139,26 @@ func (l lab) file(name string) string {
 	return string(text)
 }
 
-// advise also logs the text, from a watch at the same time.
-func (l lab) advise() (found advice.Report) {
+func (l lab) advise() advice.Report {
 	l.Helper()
-	finish := l.launch("advise", "--for=15s")
-	text, _ := l.shardgen("advise", "--for=15s")
-	l.Log(text)
-	require.Zero(l, finish(&found))
-	return found
+	return l.launchAdvice()()
+}
+
+// launchAdvice starts a watch, and a second one whose text it logs.
+func (l lab) launchAdvice(flags ...string) (wait func() advice.Report) {
+	args := append([]string{"advise", "--for=15s"}, flags...)
+	finish := l.launch(args...)
+	text := make(chan string, 1)
+	go func() {
+		out, _ := l.shardgen(args...)
+		text <- out
+	}()
+	return func() (found advice.Report) {
+		l.Helper()
+		l.Log(<-text)
+		require.Zero(l, finish(&found))
+		return found
+	}
 }
 
 // adviseUnder watches one slow upgrade of each release, and lets them all end.
@@ -219,13 +245,14 @@ func limited(resource, limit string) types.Patch {
   spec: {template: {spec: {containers: [{name: manager, resources: {requests: {%s: %s}, limits: {%[1]s: %[2]s}}}]}}}}`, resource, limit)}
 }
 
-// patchFlux has kustomize build a folder's flux.yaml with patches, and waits until the new helm-controller has caught up.
+// patchFlux has kustomize build a folder's flux.yaml with patches, and waits until the new controllers have caught up.
 func (l lab) patchFlux(dir string, patches ...types.Patch) {
 	l.Helper()
 	text, err := yaml.Marshal(types.Kustomization{Resources: []string{"flux.yaml"}, Patches: patches})
 	require.NoError(l, err)
 	require.NoError(l, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), text, 0o600))
-	l.must(fixture.Kustomize(l, dir), l.kubectlPath, "apply", "--server-side", "--force-conflicts", "--selector=app.kubernetes.io/component=helm-controller", "-f", "-")
+	l.must(fixture.Kustomize(l, dir), l.kubectlPath, "apply", "--server-side", "--force-conflicts", "--selector=app.kubernetes.io/component in (helm-controller,kustomize-controller)", "-f", "-")
+	l.running(flux.KustomizeController)
 	l.running(flux.HelmController)
 	l.timeUpgrade(release{tenant: team(0), name: "app"})
 }
