@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync"
@@ -89,10 +90,23 @@ func (c *Client) scrape(ctx context.Context, controller *health.Controller, pod 
 	return samples, cmp.Or(lines.Err(), err)
 }
 
+// promptConnection is many times what a connection within a cluster takes. A NetworkPolicy
+// drops packets unanswered, and every run would otherwise wait out a whole dial.
+const promptConnection = 100 * time.Millisecond
+
+// ifConnectedWithin returns a context that ends early unless its request has a connection by then.
+func ifConnectedWithin(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	timer := time.AfterFunc(limit, cancel)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { timer.Stop() }}), cancel
+}
+
 func (r *reader) WorkerTime(ctx context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64 {
 	all := map[string]map[flux.Ref]float64{}
 	var noting sync.Mutex
 	together(len(controllers), func(i int) {
+		ctx, cancel := ifConnectedWithin(ctx, promptConnection)
+		defer cancel()
 		samples, err := r.client.scrape(ctx, controllers[i], controllers[i].Deployment.Pod.Current, objectSeries)
 		if err != nil { // nothing depends on reaching it
 			return

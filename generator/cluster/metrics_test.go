@@ -1,0 +1,36 @@
+package cluster
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestOnlyAMissingConnectionEndsAScrapeEarly(t *testing.T) {
+	const limit = 200 * time.Millisecond
+	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(2 * limit) }))
+	defer slow.Close()
+	get := func(transport *http.Transport) error {
+		ctx, cancel := ifConnectedWithin(t.Context(), limit)
+		defer cancel()
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, slow.URL, nil)
+		require.NoError(t, err)
+		response, err := transport.RoundTrip(request)
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	}
+	dropping := func(context.Context, string, string) (net.Conn, error) {
+		<-t.Context().Done()
+		return nil, t.Context().Err()
+	}
+	assert.ErrorIs(t, get(&http.Transport{DialContext: dropping}), context.Canceled)
+	assert.NoError(t, get(&http.Transport{DisableKeepAlives: true}))
+}
