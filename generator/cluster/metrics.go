@@ -94,11 +94,14 @@ func (c *Client) scrape(ctx context.Context, controller *health.Controller, pod 
 // drops packets unanswered, and every run would otherwise wait out a whole dial.
 const promptConnection = 100 * time.Millisecond
 
-// ifConnectedWithin returns a context that ends early unless its request has a connection by then.
+// ifConnectedWithin returns a context that ends early if its request has to dial for longer than a limit.
 func ifConnectedWithin(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	timer := time.AfterFunc(limit, cancel)
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { timer.Stop() }}), cancel
+	timer := time.AfterFunc(math.MaxInt64, cancel)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		ConnectStart: func(_, _ string) { timer.Reset(limit) },
+		ConnectDone:  func(_, _ string, _ error) { timer.Stop() },
+	}), cancel
 }
 
 func (r *reader) WorkerTime(ctx context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64 {

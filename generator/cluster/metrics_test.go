@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,10 +28,10 @@ func TestOnlyAMissingConnectionEndsAScrapeEarly(t *testing.T) {
 		}
 		return response.Body.Close()
 	}
-	dropping := func(context.Context, string, string) (net.Conn, error) {
+	dropping := net.Dialer{Control: func(string, string, syscall.RawConn) error {
 		<-t.Context().Done()
-		return nil, t.Context().Err()
-	}
-	assert.ErrorIs(t, get(&http.Transport{DialContext: dropping}), context.Canceled)
+		return t.Context().Err()
+	}}
+	assert.ErrorIs(t, get(&http.Transport{DialContext: dropping.DialContext}), context.Canceled)
 	assert.NoError(t, get(&http.Transport{DisableKeepAlives: true}))
 }
