@@ -53,6 +53,7 @@ func (c *Cluster) Apply(ctx context.Context, b *bundle.Bundle, built Revision, o
 				return err
 			}
 			c.clearFailedJob(ctx, r)
+			c.clearStuckRuns(ctx, r)
 			return nil
 		},
 	})

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -73,4 +74,23 @@ func (c *Cluster) clearFailedJob(ctx context.Context, r *run.Run) {
 
 func isFailure(c batchv1.JobCondition) bool {
 	return c.Type == batchv1.JobFailed && c.Status == corev1.ConditionTrue
+}
+
+// clearStuckRuns has the upgrade Job delete the earlier pods of shardgen's that have still not started, as
+// with a bad image that it is the cure of. Each would keep the scheduled runs out until its deadline.
+func (c *Cluster) clearStuckRuns(ctx context.Context, r *run.Run) {
+	in := r.InCluster
+	if in.Pod == "" || in.FailedJob != "" || r.DryRun {
+		return
+	}
+	pods := map[string]*corev1.Pod{}
+	err := c.client.EachPod(ctx, in.Namespace, owner.NameLabel+"="+owner.Manager, func(pod *corev1.Pod) { pods[pod.Name] = pod })
+	for _, pod := range pods {
+		if own := pods[in.Pod]; own != nil && pod.Status.Phase == corev1.PodPending && pod.CreationTimestamp.Before(&own.CreationTimestamp) {
+			err = errors.Join(err, r.Kill(ctx, pod))
+		}
+	}
+	if err != nil {
+		r.Result.Warn("a scheduled run that cannot start may keep the next one out: %v", err)
+	}
 }

@@ -3,6 +3,7 @@ package reconcile_test
 import (
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,4 +71,28 @@ func TestOnlyASuccessfulApplyClearsOnlyAFailedJob(t *testing.T) {
 
 	w.apply(one)
 	assert.False(t, w.exists(job.Name, job))
+}
+
+func TestTheUpgradeJobClearsOnlyAnEarlierRunThatNeverStarted(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	start := func(name, app string, phase corev1.PodPhase) {
+		pod := &corev1.Pod{ObjectMeta: named(name), Spec: jobMounting("policy").Template.Spec}
+		pod.Labels = map[string]string{"app.kubernetes.io/name": app}
+		w.create(pod)
+		pod.Status.Phase = phase
+		require.NoError(t, w.box.Client.Status().Update(t.Context(), pod))
+	}
+	start("stuck", "shardgen", corev1.PodPending)
+	start("working", "shardgen", corev1.PodRunning)
+	start("another-programs", "web", corev1.PodPending)
+	time.Sleep(time.Second) // creation times are whole seconds
+	start("upgrade", "shardgen", corev1.PodRunning)
+	start("later", "shardgen", corev1.PodPending)
+
+	w.options.InCluster = run.InCluster{Namespace: namespace, Pod: "upgrade"}
+	w.apply(one)
+	for _, name := range []string{"stuck", "working", "another-programs", "upgrade", "later"} {
+		assert.Equal(t, name != "stuck", w.exists(name, &corev1.Pod{}), name)
+	}
 }
