@@ -61,6 +61,10 @@ Run it again to upgrade shardgen, or after adding a controller to the policy.`,
 	})
 }
 
+const restartNotice = `The commit restarts Flux's controllers, which cancels their Helm actions. A cancelled install never runs its
+post-install hooks, so push when this prints nothing: kubectl get helmreleases -A | grep "Running '"
+`
+
 func (a *app) showBootstrap(result *bootstrap.Result, dryRun bool) error {
 	var out strings.Builder
 	for _, change := range result.Changes {
@@ -75,6 +79,9 @@ func (a *app) showBootstrap(result *bootstrap.Result, dryRun bool) error {
 	}
 	if err := report.Outlook(a.stderr, result.Outlook, result.Unread); err != nil {
 		return err
+	}
+	if result.Restarts {
+		fmt.Fprint(a.stderr, restartNotice)
 	}
 	switch {
 	case len(result.Changes) == 0:

@@ -140,7 +140,7 @@ func TestAParentNeedsANamespace(t *testing.T) {
 
 func TestANamespaceIsGivenOnlyToWhatHasNone(t *testing.T) {
 	b := mustRead(t, deployment("name: flux", runsHelm)+deployment("name: source, namespace: own", "image: source-controller")+
-		"---\n{apiVersion: v1, kind: Service, metadata: {name: a}}\n---\n{apiVersion: v1, kind: PodMonitor, metadata: {name: a}}")
+		"---\n{apiVersion: v1, kind: Service, metadata: {name: a}}\n---\n{apiVersion: v1, kind: VMPodScrape, metadata: {name: a}}")
 	b.SetNamespace("gitops")
 	assert.Equal(t, []string{"gitops", "own", "gitops", "gitops"},
 		[]string{helmParent(t, b).Namespace, b.Deployments[1].Namespace, b.Services[0].Namespace, b.Neighbours[0].Namespace})

@@ -25,9 +25,8 @@ type PodSelector struct {
 	Elsewhere bool
 }
 
-// podSelectors lists the fields of each kind's spec that select pods.
+// podSelectors lists the fields of each kind's spec that select pods. A PodMonitor is not among them: the overlay has one for the shards.
 var podSelectors = map[string][]string{
-	"PodMonitor":          {"selector"},
 	"VMPodScrape":         {"selector"},
 	"NetworkPolicy":       {"podSelector", "ingress.from.podSelector", "egress.to.podSelector"},
 	"CiliumNetworkPolicy": {"endpointSelector"},

@@ -56,7 +56,9 @@ func delivering(l Layout, byRef map[flux.Ref]*item) []string {
 	queue := append(slices.Clone(l.Deliverers),
 		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: l.Namespace},
 		flux.Ref{Kind: flux.HelmRelease.Kind, Namespace: l.Namespace, Name: "flux-operator"},
-		flux.Ref{Kind: flux.HelmRelease.Kind, Namespace: l.Namespace, Name: "flux-instance"})
+		flux.Ref{Kind: flux.HelmRelease.Kind, Namespace: l.Namespace, Name: "flux-instance"},
+		// On a dead shard, the overlay's alarm would stay Ready.
+		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: "shardgen-health"})
 	for _, d := range l.Fleet.Deployments {
 		if slices.ContainsFunc(d.Controllers, func(c *health.Controller) bool { return c.IsParent(l.Policy.Spec.Shards.KeyLabel) }) {
 			queue = append(queue, flux.AppliedBy(d.Labels)...)

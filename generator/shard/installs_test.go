@@ -95,22 +95,22 @@ func TestANeighbourThatMissesTheShardsIsNamedWithASelectorThatWorks(t *testing.T
 	}
 	const parent = "{matchLabels: {app: helm-controller}}"
 	for _, text := range []string{
-		neighbour("PodMonitor", "flux-system", "selector: "+parent),
-		neighbour("PodMonitor", "monitoring", "namespaceSelector: {any: true}, selector: {matchExpressions: [{key: app, operator: In, values: [helm-controller]}]}"),
+		neighbour("VMPodScrape", "flux-system", "selector: "+parent),
+		neighbour("VMPodScrape", "monitoring", "namespaceSelector: {any: true}, selector: {matchExpressions: [{key: app, operator: In, values: [helm-controller]}]}"),
 		neighbour("NetworkPolicy", "flux-system", "podSelector: "+parent) + "---\n" + neighbour("CiliumNetworkPolicy", "flux-system", "endpointSelector: {}"),
 		neighbour("NetworkPolicy", "vault", "podSelector: {}, ingress: [{from: [{namespaceSelector: {}, podSelector: "+parent+"}]}]"),
 	} {
 		got := onlyWarning(t, stockWith(t, text))
-		assert.Regexp(t, `^(PodMonitor|NetworkPolicy) mine selects the parent's pods`, got.Message)
-		both := regexp.MustCompile(`select both with "(.*)"`).FindStringSubmatch(got.Remedy)
-		require.NotNil(t, both, got.Remedy)
-		b := stockWith(t, neighbour("PodMonitor", "flux-system", "selector: {"+both[1]+"}"))
+		assert.Regexp(t, `^(VMPodScrape|NetworkPolicy) mine selects the parent's pods`, got.Message)
+		second := regexp.MustCompile(`add a second one with "(.*)"`).FindStringSubmatch(got.Remedy)
+		require.NotNil(t, second, got.Remedy)
+		b := stockWith(t, strings.Replace(neighbour("VMPodScrape", "flux-system", "selector: {"+second[1]+"}"), "mine", "second", 1)+
+			"---\n"+neighbour("VMPodScrape", "flux-system", "selector: "+parent))
 		assert.Empty(t, fleetOf(t, b, oneShard).Warnings)
-		assert.Subset(t, shardOf(t, b).Deployment.Spec.Template.Labels, b.Neighbours[0].Selectors[0].MatchLabels)
 	}
 	for _, text := range []string{
-		neighbour("PodMonitor", "other", "selector: "+parent),
-		neighbour("PodMonitor", "flux-system", "selector: {matchLabels: {app: source-controller}}"),
+		neighbour("VMPodScrape", "other", "selector: "+parent),
+		neighbour("VMPodScrape", "flux-system", "selector: {matchLabels: {app: source-controller}}"),
 		neighbour("NetworkPolicy", "flux-system", "podSelector: "+parent+", egress: [{to: [{ipBlock: {}}]}]") + "---\n" +
 			strings.Replace(neighbour("NetworkPolicy", "flux-system", "podSelector: {matchLabels: {shardgen.dev/controller: helm-controller}}"), "mine", "second", 1),
 	} {

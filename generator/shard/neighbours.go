@@ -2,7 +2,6 @@ package shard
 
 import (
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,18 +38,8 @@ func (b *builder) warnOfNeighbours() {
 		if !covered[g.use] {
 			message := fmt.Sprintf("%s %s selects the parent's pods by spec.%s, and not those of the %s shards",
 				g.kind, g.neighbour.Name, g.field, b.controller.Name)
-			b.problems.Warn(g.neighbour.At, message, b.selectorForBoth(parent, own))
+			b.problems.Warn(g.neighbour.At, message,
+				fmt.Sprintf(`add a second one with "matchLabels: {%s: %s}"`, owner.ControllerLabel, b.controller.Name))
 		}
 	}
-}
-
-func (b *builder) selectorForBoth(parent, own labels.Set) string {
-	shared := slices.DeleteFunc(sortedKeys(parent), func(label string) bool {
-		return !own.Has(label) || own[label] != parent[label] || label == "app.kubernetes.io/version"
-	})
-	if len(shared) == 0 {
-		return fmt.Sprintf(`add a second one with "matchLabels: {%s: %s}"`, owner.ControllerLabel, b.controller.Name)
-	}
-	label := slices.MinFunc(shared, func(x, y string) int { return b.worth(x) - b.worth(y) })
-	return fmt.Sprintf(`select both with "matchLabels: {%s: %s}"`, label, parent[label])
 }

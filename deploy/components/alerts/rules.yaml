@@ -6,17 +6,36 @@ spec:
   groups:
     - name: shardgen
       rules:
-        # From kube-state-metrics. A CronJob that has never succeeded has only the time of its creation.
+        # From the CronJob's times, as kube-state-metrics has them by default. One that has never succeeded has only its creation.
+        # Or from the Kustomization shardgen-health, as flux2-monitoring-example and flux-operator export it.
         - alert: ShardgenCheckFailing
           expr: |
-            time() - max by (namespace, cronjob) (
+            time() - max by (namespace) (
               kube_cronjob_status_last_successful_time{cronjob="shardgen"} or kube_cronjob_created{cronjob="shardgen"}
-            ) > 15 * 60
+            ) > 10 * 60
+            or max by (namespace) (label_replace(
+              max_over_time(gotk_resource_info{name="shardgen-health", ready="False"}[2m])
+                or max_over_time(flux_resource_info{name="shardgen-health", ready="False"}[2m]),
+              "namespace", "$1", "exported_namespace", "(.+)"
+            ))
+          for: 5m
           labels:
             severity: critical
           annotations:
-            summary: "No run of shardgen in {{ $labels.namespace }} has passed its check for 15 minutes."
+            summary: "The runs of shardgen in {{ $labels.namespace }} keep failing, or do not start."
             runbook_url: https://github.com/flux-shardgen/shardgen/blob/main/docs/runbook.md#check-failing
+        - alert: ShardgenMetricsAbsent
+          expr: |
+            absent(
+              kube_cronjob_created{cronjob="shardgen"}
+              or gotk_resource_info{name="shardgen-health"} or flux_resource_info{name="shardgen-health"}
+            )
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "Prometheus has no series on shardgen's runs, so ShardgenCheckFailing cannot fire."
+            runbook_url: https://github.com/flux-shardgen/shardgen/blob/main/docs/runbook.md#metrics-absent
         # From the controllers' own metrics. A wait is recorded when it ends, so the second half is for a queue that stands still.
         - alert: ShardgenLongQueueWait
           expr: |

@@ -65,7 +65,8 @@ func TestDeletingTheOverlayLeavesTheAnchorAndAllThatShardsUse(t *testing.T) {
 
 	left := applied{T: t, cluster: r.applyFolder(clusterDir)}
 	assert.Equal(t, []string{defaultAnchor}, anchors(left.cluster))
-	assert.Equal(t, installed.cluster.Size()-1, left.cluster.Size(), "only the Kustomization that delivered the overlay goes")
+	assert.Equal(t, installed.cluster.Size()-1-len(namesOf(installed.cluster, "Lease")), left.cluster.Size(),
+		"only the delivery goes, and the Leases, which Flux does not prune")
 	assert.Contains(t, left.parent("helm-controller").Args, selector)
 
 	fleet, err := shard.Build(installed.bundle(), installed.policy(), installed.policy().Keys())
@@ -185,33 +186,4 @@ func TestAnAnchorOfTheOwnersIsLeftWhereItIs(t *testing.T) {
 	assert.Empty(t, r.bootstrap(r.withPolicy("default")).Warnings)
 	assert.NotContains(t, r.tree(), anchorManifest)
 	assert.Equal(t, []string{defaultAnchor}, anchors(r.commit().cluster))
-}
-
-// The sample is that release's own output, less the schema and the components.
-func TestWhatAnEarlierReleaseWroteIsUpgradedWhole(t *testing.T) {
-	r := newRepo(t, tree{fluxKustomization: ""})
-	require.NoError(t, os.CopyFS(r.top, os.DirFS("testdata/be6765c")))
-	before := applied{T: t, cluster: r.applyFolder(clusterDir)}
-	require.Empty(t, anchors(before.cluster))
-
-	assert.ErrorContains(t, r.bootstrap().Warnings, "a revert of this change alone would delete them")
-	upgraded := r.commit()
-	assert.Equal(t, []string{defaultAnchor}, anchors(upgraded.cluster))
-	assert.Equal(t, before.parent("helm-controller").Args, upgraded.parent("helm-controller").Args)
-
-	earlier := read(t, "testdata/be6765c", policyFile)
-	assert.Equal(t, earlier, read(t, r.top, policyFile))
-
-	fresh := newRepo(t, nil)
-	fresh.bootstrap(fresh.withPolicy("default", "placement: {objects: all}",
-		"controllers: [{name: source-controller}, {name: kustomize-controller}, {name: helm-controller}]"))
-	fresh.write(tree{policyFile: earlier})
-	assert.NoError(t, fresh.commit().overlay.ErrorIfNotEqualLists(upgraded.overlay))
-	for _, name := range []string{fluxKustomization, parentPatch, anchorManifest, overlayDir + "/base/rbac.yaml", overlayDir + "/base/cronjob.yaml"} {
-		assert.Equal(t, read(t, fresh.top, name), read(t, r.top, name), name)
-	}
-
-	again := r.bootstrap()
-	assert.Empty(t, again.Changes)
-	assert.Empty(t, again.Warnings)
 }

@@ -40,6 +40,8 @@ type Result struct {
 	Policy     *policy.Policy
 	PolicyFile string
 	Warnings   problem.List
+	// Restarts is set if the changes restart Flux's own controllers.
+	Restarts bool
 	// Outlook is what would move, if the policy has a placement.
 	Outlook placement.Outlook
 	// Unread names the Flux Kustomizations whose objects could not be seen.
@@ -103,6 +105,7 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	}
 	result.Warnings.Add(slices.Concat(listWarnings, parentWarnings, trial.warnOfTerraform())...)
 	result.Changes, err = changeset.Plan(r.top, wanted)
+	result.Restarts = slices.ContainsFunc(result.Changes, func(c changeset.Change) bool { return c.Path == r.onDisk(r.parentsPath()) })
 	site.warnOfBase(result)
 	return result, err
 }
@@ -180,10 +183,13 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err != nil {
 		return nil, err
 	}
+	if err := cmp.Or(s.addHandover(wanted, before.bundle, after.bundle), s.addMonitoring(ctx, wanted, cluster, after.bundle, fleet)); err != nil {
+		return nil, err
+	}
 	result := &Result{
 		Policy:     p,
 		PolicyFile: a.onDisk(path.Join(s.overlay, overlay.PolicyFile)),
-		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job)),
+		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job), s.warnOfNoHealth(after.bundle)),
 		Unread:     cluster.unread,
 	}
 	if p.Spec.Placement != nil && len(p.Keys()) > 0 {

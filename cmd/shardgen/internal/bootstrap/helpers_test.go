@@ -177,7 +177,7 @@ func (a applied) settings() map[string]string {
 func (a applied) rights() []string {
 	var roles []string
 	for _, object := range a.overlay.Resources() {
-		if object.GetKind() == "ClusterRole" {
+		if rules, _ := object.GetSlice("rules"); object.GetKind() == "ClusterRole" && len(rules) > 0 {
 			roles = append(roles, object.GetName())
 		}
 	}

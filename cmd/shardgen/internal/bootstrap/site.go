@@ -88,10 +88,10 @@ func (s *site) addOverlay(wanted files, b *bundle.Bundle, chosen *chosenPolicy, 
 	if err := s.edit(wanted, path.Join(s.overlay, overlay.KustomizationFile), o.Update); err != nil {
 		return err
 	}
-	if s.home == "" {
-		return nil
+	if err := s.addHealth(wanted, b, o.Namespace); err != nil || s.home == "" {
+		return err
 	}
-	return s.deliver(wanted, o)
+	return s.deliver(wanted, o, b)
 }
 
 // following returns nil where the overlay cannot build Flux's folder. The CronJob then brings a change of Flux to the shards.
@@ -122,7 +122,7 @@ func (s *site) variableSecrets() []string {
 	return names
 }
 
-func (s *site) deliver(wanted files, o *overlay.Overlay) (err error) {
+func (s *site) deliver(wanted files, o *overlay.Overlay, b *bundle.Bundle) (err error) {
 	if name := path.Join(s.home, overlay.KustomizationFile); !exists(s.onDisk(name)) {
 		wanted[name] = []byte(homeKustomization)
 	}
@@ -130,28 +130,22 @@ func (s *site) deliver(wanted files, o *overlay.Overlay) (err error) {
 	if wanted[name], err = o.Delivery(); err != nil {
 		return err
 	}
-	if err := s.edit(wanted, name, s.configureDelivery); err != nil {
+	configure := func(text []byte) ([]byte, error) { return yamledit.Apply(text, s.deliveryEdits(b)...) }
+	if err := s.edit(wanted, name, configure); err != nil {
 		return err
 	}
 	return s.list(wanted, s.cluster, resourcesList, overlay.Name)
 }
 
-// configureDelivery makes the delivery apply the overlay as Flux applies itself, and after it.
-func (s *site) configureDelivery(delivery []byte) ([]byte, error) {
-	sync := s.sync.Spec
-	edits := []yamledit.Edit{yamledit.Set("./"+s.overlay, "spec", "path"), yamledit.Set(sync.SourceRef, "spec", "sourceRef")}
-	// Under tenant lockdown, a Kustomization that names none has no rights.
-	if sync.ServiceAccountName != "" {
-		edits = append(edits, yamledit.Set(sync.ServiceAccountName, "spec", "serviceAccountName"))
+// deliveryEdits make the delivery apply the overlay as Flux applies itself, and after it.
+func (s *site) deliveryEdits(b *bundle.Bundle) []yamledit.Edit {
+	edits := append(s.appliedAsFlux(s.overlay), ignoreHealth(b))
+	// A Kustomization that waits for all it applies would wait for this one, and so hold up commits while the Job runs or fails.
+	if s.sync.Spec.Wait {
+		return append(edits, yamledit.Clear("spec", "dependsOn"), yamledit.Clear("spec", "healthChecks"))
 	}
-	// The Job then finds the parents as the same commit has them. But a Kustomization
-	// that waits for all it applies would wait for this one, and this one for it.
-	if sync.Wait {
-		edits = append(edits, yamledit.Clear("spec", "dependsOn"))
-	} else {
-		edits = append(edits, yamledit.Set([]fluxmeta.LocalObjectReference{{Name: s.sync.Name}}, "spec", "dependsOn"))
-	}
-	return yamledit.Apply(delivery, edits...)
+	// The Job then finds the parents as the same commit has them.
+	return append(edits, yamledit.Set([]fluxmeta.LocalObjectReference{{Name: s.sync.Name}}, "spec", "dependsOn"))
 }
 
 // edit changes the repository's own copy of a file or, if it has none, the wanted one.

@@ -3,13 +3,11 @@ package bootstrap
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 const ownSource = "sourceRef: {kind: GitRepository, name: flux-system}"
@@ -18,22 +16,6 @@ const ownSource = "sourceRef: {kind: GitRepository, name: flux-system}"
 func delivers(name, path string, spec ...string) string {
 	return fmt.Sprintf("---\n{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: '%s', namespace: flux-system}, spec: {path: '%s', %s}}\n",
 		name, path, strings.Join(spec, ", "))
-}
-
-func TestAMonitorThatMissesTheShardsIsNamedUntilTheyAreScraped(t *testing.T) {
-	r := newRepo(t, tree{
-		clusterDir + "/infra.yaml": delivers("infra", "./infra", ownSource),
-		"infra/monitoring.yaml":    delivers("monitoring", "./monitoring", ownSource, "targetNamespace: monitoring"),
-		"monitoring/flux.yaml": "{apiVersion: monitoring.coreos.com/v1, kind: PodMonitor, metadata: {name: flux}, " +
-			"spec: {namespaceSelector: {matchNames: [flux-system]}, selector: {matchLabels: {app: helm-controller}}}}",
-	})
-	warnings := r.bootstrap().Warnings
-	require.Len(t, warnings, 1)
-	assert.Equal(t, filepath.Join(r.top, "monitoring"), warnings[0].File)
-	assert.Regexp(t, "PodMonitor flux .* not those of the helm-controller shards", warnings[0].Message)
-
-	r.replace(overlayDir+"/kustomization.yaml", "# - base/components/podmonitor", "- base/components/podmonitor")
-	assert.Empty(t, r.bootstrap().Warnings)
 }
 
 func TestANetworkRuleThatShutsOutTheJobIsNamed(t *testing.T) {

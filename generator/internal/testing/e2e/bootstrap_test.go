@@ -61,7 +61,7 @@ func TestBootstrapWithAdmission(t *testing.T) {
 		c.await("the old pods to go", func() bool {
 			return c.kubectl("get", "pods", "--output=jsonpath={.items[*].metadata.deletionTimestamp}") == ""
 		})
-		c.shell(f.repository, c.documented("docs/install.md", "delete lease"))
+		c.kubectl("delete", "lease", "--ignore-not-found", "helm-controller-leader-election-42da7484", "kustomize-controller-leader-election-42da7484")
 		c.reconcileTeams()
 		c.assertNeverUpgraded(f)
 

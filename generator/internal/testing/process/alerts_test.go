@@ -32,8 +32,9 @@ func TestAlertRules(t *testing.T) {
 	}
 	rules := fixture.Text(t, rulesPath)
 	require.NoError(t, yaml.Unmarshal([]byte(rules), &rule))
-	dir := fixture.Dir(t, map[string]string{"rules.yaml": string(rule.Spec), "tests.yaml": read(t, "testdata/rules_test.yaml")})
-	must(t, fixture.Tool(t, "promtool"), "test", "rules", filepath.Join(dir, "tests.yaml"))
+	dir := fixture.Dir(t, map[string]string{"rules.yaml": string(rule.Spec),
+		"tests.yaml": read(t, "testdata/rules_test.yaml"), "stacks.yaml": read(t, "testdata/stacks_test.yaml")})
+	must(t, fixture.Tool(t, "promtool"), "test", "rules", filepath.Join(dir, "tests.yaml"), filepath.Join(dir, "stacks.yaml"))
 
 	links := regexp.MustCompile(`docs/runbook.md#(\S+)`).FindAllStringSubmatch(rules, -1)
 	assert.Len(t, links, strings.Count(rules, "- alert:"))

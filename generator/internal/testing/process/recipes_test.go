@@ -120,7 +120,7 @@ func TestTheReadmeShardsAPublishedFluxAndTheGuideRemovesIt(t *testing.T) {
 
 	shell(t, dir, recipe(t, guide, "Hand back first", "sh")[0])
 	assert.Empty(t, must(t, box.Kubectl, "get", "deployments,mutatingadmissionpolicies", "-A", "-o=name", "-l", "shardgen.dev/policy"))
-	shell(t, dir, recipe(t, guide, "Uninstall", "sh")[1])
+	shell(t, dir, strings.Join(recipe(t, guide, "Uninstall", "sh"), ""))
 	assert.Empty(t, shell(t, dir, "git diff before @{upstream}; git status --porcelain"))
 }
 
@@ -170,7 +170,7 @@ func TestFluxKeepsTheAnchorUntilTheInstallIsReverted(t *testing.T) {
 	apply(cli, anchor.DeepCopy())
 	assert.Equal(t, first, uid())
 
-	shell(t, dir, recipe(t, guide, "Uninstall", "sh")[0])
+	shell(t, dir, recipe(t, guide, "Revert", "sh")[0])
 	assert.Empty(t, shell(t, dir, "git diff before @{upstream}; git status --porcelain"))
 	require.Nil(t, anchorIn(t, dir, production))
 	prune := ssa.DefaultDeleteOptions()
@@ -314,16 +314,4 @@ func TestTheTimeoutRecipeChangesOnlyTheCronJob(t *testing.T) {
 	assert.Equal(t, 9*time.Minute, lastTimeout(t, scheduled.Template.Spec))
 	assert.EqualValues(t, 660, *scheduled.ActiveDeadlineSeconds)
 	assert.Equal(t, upgrade, installed(t, "shardgen-upgrade", &batchv1.Job{}).Spec)
-}
-
-func TestTheDrillFailsTheCheckUntilItIsEnded(t *testing.T) {
-	reset(t)
-	check := append(applying(t, two), "--check")
-	drill := recipe(t, guide, "Prove that the page arrives", "sh")
-	shell(t, t.TempDir(), drill[0])
-	out, code := run(t, shardgen, check...)
-	assert.Equal(t, 5, code)
-	assert.Contains(t, out, "shardgen-drill")
-	shell(t, t.TempDir(), drill[1])
-	must(t, shardgen, check...)
 }

@@ -30,7 +30,7 @@ tests:
       - {series: shardgen_rollout_held, values: 0 1}
       - {series: shardgen_last_success_timestamp_seconds, values: 0 0}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 5m
         exp_samples:
           - {labels: '{alertname="ShardgenShardDown"}', value: 1}
@@ -46,10 +46,10 @@ tests:
       - {series: 'shardgen_drift_repairs_total{shard="a"}', values: 0+1x4 4x20}
       - {series: shardgen_last_success_timestamp_seconds, values: 0+300x4 1200x20}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 20m
         exp_samples: [{labels: '{alertname="ShardgenDriftKeepsReturning"}', value: 1}]
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 90m
         exp_samples: [{labels: '{alertname="ShardgenNotRunning"}', value: 1}]
 
@@ -58,10 +58,10 @@ tests:
     input_series:
       - {series: 'shardgen_heals_total{shard="a"}', values: 0x5 1x5 2x5 3x5}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 1h
         exp_samples: []
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 95m
         exp_samples: [{labels: '{alertname="ShardgenShardKeepsStopping"}', value: 1}]
 
@@ -71,13 +71,13 @@ tests:
       - {series: 'kube_cronjob_created{cronjob="shardgen"}', values: 0x24}
       - {series: 'kube_cronjob_status_last_successful_time{cronjob="shardgen"}', values: 0+300x12 3600x5 5700+300x5}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 70m
         exp_samples: []
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 80m
         exp_samples: [{labels: '{alertname="ShardgenCheckFailing"}', value: 1}]
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 100m
         exp_samples: []
 
@@ -86,10 +86,10 @@ tests:
     input_series:
       - {series: 'kube_cronjob_created{cronjob="shardgen"}', values: 0x6}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 10m
         exp_samples: []
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 20m
         exp_samples: [{labels: '{alertname="ShardgenCheckFailing"}', value: 1}]
 
@@ -98,7 +98,7 @@ tests:
     input_series:
       - {series: 'shardgen_apply_success', values: 0x6}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 15m
         exp_samples: [{labels: '{alertname="ShardgenNotRunning"}', value: 1}]
 
@@ -107,10 +107,10 @@ tests:
     input_series:
       - {series: 'shardgen_last_success_timestamp_seconds', values: 0+300x4}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 2h
         exp_samples: [{labels: '{alertname="ShardgenNotRunning"}', value: 1}]
-      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 25h
         exp_samples: []
 
@@ -119,11 +119,11 @@ tests:
     input_series:
       - {series: 'shardgen_shard_pending_seconds{shard="a"}', values: 0+300x14 0x2}
     promql_expr_test:
-      - {expr: ALERTS, eval_time: 1h, exp_samples: []}
-      - expr: ALERTS
+      - {expr: 'ALERTS{alertname="ShardgenChangePending"}', eval_time: 1h, exp_samples: []}
+      - expr: ALERTS{alertname="ShardgenChangePending"}
         eval_time: 65m
         exp_samples: [{labels: 'ALERTS{alertname="ShardgenChangePending", alertstate="firing", severity="warning", shard="a"}', value: 1}]
-      - {expr: ALERTS, eval_time: 80m, exp_samples: []}
+      - {expr: 'ALERTS{alertname="ShardgenChangePending"}', eval_time: 80m, exp_samples: []}
 
   - name: a slow queue and one that stands still are warnings, but not a quick one, an idle one or another program's
     interval: 1m
@@ -144,8 +144,8 @@ tests:
       - {series: 'workqueue_queue_duration_seconds_count{namespace="flux-system", pod="s3-controller-other", name="bucket"}', values: 0+10x30}
       - {series: 'workqueue_depth{namespace="flux-system", pod="s3-controller-other", name="bucket", priority="0"}', values: 8x30}
     promql_expr_test:
-      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 10m, exp_samples: []}
-      - expr: count by (alertname, severity, pod) (ALERTS{alertstate="firing"})
+      - {expr: 'ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"}', eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname, severity, pod) (ALERTS{alertstate="firing", alertname!="ShardgenMetricsAbsent"})
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="ShardgenLongQueueWait", severity="warning", pod="helm-controller-slow"}', value: 1}

@@ -3,5 +3,6 @@ kind: Kustomization
 resources:
 - gotk-components.yaml
 - gotk-sync.yaml
+- shardgen-anchor.yaml # added by shardgen
 transformers: # added by shardgen
 - shardgen-parents.yaml # added by shardgen

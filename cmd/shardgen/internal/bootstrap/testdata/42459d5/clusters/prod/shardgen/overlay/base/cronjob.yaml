@@ -12,8 +12,8 @@ spec:
   failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
-      # Outlasts SHARDGEN_TIMEOUT, and the check that follows it.
-      activeDeadlineSeconds: 1500
+      # Covers --timeout and the check that follows. A pod that cannot start keeps the next run out for this long.
+      activeDeadlineSeconds: 360
       backoffLimit: 1
       podFailurePolicy:
         rules:
@@ -46,7 +46,7 @@ spec:
           containers:
             - name: shardgen
               image: shardgen
-              args: [apply, --check, --skip-if-locked, --parent-wait=0, --clear-job=shardgen-upgrade]
+              args: [apply, --check, --timeout=4m, --skip-if-locked, --parent-wait=0, --clear-job=shardgen-upgrade]
               envFrom:
                 - configMapRef:
                     name: shardgen-settings
@@ -65,7 +65,7 @@ spec:
                   value: shardgen
                 - name: SHARDGEN_TERMINATION_LOG
                   value: /dev/termination-log
-                # The program's own code takes 35MiB more, and the rest of the limit is headroom.
+                # The program's own code takes 35MiB more, and the process that runs kustomize up to 160MiB.
                 - name: GOMEMLIMIT
                   value: 60MiB
               resources:
@@ -73,7 +73,7 @@ spec:
                   cpu: 50m
                   memory: 64Mi
                 limits:
-                  memory: 128Mi
+                  memory: 256Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true

@@ -1,4 +1,5 @@
-# The upgrade Job waits for the Lease and the parent, and answers only for its own work.
+# The upgrade Job has longer than a scheduled run. It waits for the Lease and the
+# parent, and answers only for its own work.
 apiVersion: builtin
 kind: PatchTransformer
 metadata:
@@ -9,6 +10,8 @@ patch: |
   metadata:
     name: shardgen-upgrade
   spec:
+    # Outlasts SHARDGEN_TIMEOUT.
+    activeDeadlineSeconds: 1500
     template:
       spec:
         containers:

@@ -8,6 +8,7 @@ components:
   - base/components/admission
   # - base/components/alerts    # needs the Prometheus operator
   # - base/components/podmonitor # so does this
+  # - base/components/dashboard # for Grafana
 images:
   - name: shardgen
     newName: "registry.example/shardgen"
@@ -18,16 +19,6 @@ configMapGenerator:
     behavior: merge
     files:
       - policy.yaml
-  # Only the name of this one counts, so it is never applied. Each run builds
-  # Flux's manifests, with their patches, from SHARDGEN_BUNDLE.
-  - name: shardgen-bundle
-    behavior: merge
-    files:
-      - "../../flux-system/gotk-components.yaml"
-      - "../../flux-system/kustomization.yaml"
-    options:
-      annotations:
-        config.kubernetes.io/local-config: "true"
   # Any flag of "shardgen apply" can be set here, such as SHARDGEN_PUSHGATEWAY.
   - name: shardgen-settings
     behavior: merge

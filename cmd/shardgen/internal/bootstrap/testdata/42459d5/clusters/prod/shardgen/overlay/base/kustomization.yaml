@@ -7,18 +7,18 @@ resources:
   - rbac.yaml
   - cronjob.yaml
   - job.yaml
+  - flux
 labels:
   - pairs:
       app.kubernetes.io/name: shardgen
 configMapGenerator:
   - name: shardgen-policy
-  - name: shardgen-bundle
   - name: shardgen-settings
     literals:
       - SHARDGEN_POLICY=/etc/shardgen/policy/policy.yaml
       - SHARDGEN_BUNDLE=/etc/shardgen/bundle
-      # The timeouts nest: startup budget (5m), rollout gate (7m30s plus the
-      # shard's grace period), this one, and the Job's deadline.
+      # The upgrade Job's; the CronJob's --timeout overrides it. The timeouts nest: startup
+      # budget (5m), rollout gate (7m30s plus the shard's grace period), this one, and the Job's deadline.
       - SHARDGEN_TIMEOUT=20m
       - SHARDGEN_SETTLE=30s
 generatorOptions:

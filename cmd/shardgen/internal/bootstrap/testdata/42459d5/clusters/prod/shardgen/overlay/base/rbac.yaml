@@ -18,10 +18,16 @@ rules:
   # The state, the Lease, and the leader-election Leases of deleted shards.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, create, update]
+    verbs: [get, list, create, update, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, update, delete]
+    verbs: [get, create, update, patch, delete]
+  # Under OwnerReferencesPermissionEnforcement, only who may delete an object may give it an owner.
+  - apiGroups: [""]
+    resources: [configmaps]
+    # Named after the policy's metadata.name.
+    resourceNames: [shardgen-default-state]
+    verbs: [delete]
   # Why a shard is down, and healing it.
   - apiGroups: [""]
     resources: [pods]
@@ -85,6 +91,11 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list]
+  # The anchor, which owns all that a run creates. It is named after the policy's metadata.name.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [shardgen-default-anchor]
+    verbs: [get]
   # Only its CRD tells a kind that is not installed from one that is out of sight.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -1,0 +1,4 @@
+# The Flux Kustomization shardgen-health applies nothing.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: []
