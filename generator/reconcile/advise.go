@@ -210,14 +210,7 @@ func (a *adviser) read(ctx context.Context) {
 	readings, errs := a.client.Read(ctx, controllers)
 	for i, c := range controllers {
 		err := cmp.Or(unlisted[c.Deployment.Namespace], errs[i])
-		// The kubelet's probes pass every NetworkPolicy, so a pod that fails those too is at fault itself.
-		if pod := c.Deployment.Pod; err != nil && (c.Deployment.Hung(time.Now()) || errors.Is(err, context.DeadlineExceeded) && !pod.Ready) {
-			err = errHung
-		}
-		// A hang is still the cause when the restart that ends it fails the next reading.
-		if err != nil && !errors.Is(a.unread[a.Meter(c)], errHung) {
-			a.unread[a.Meter(c)] = err
-		}
+		a.unread[a.Meter(c)] = whyUnread(c.Deployment, a.unread[a.Meter(c)], err)
 		// A lone pod may be too short of CPU or memory to start its workers. One of several may only stand by.
 		if err == nil || errors.Is(err, cluster.ErrNoQueue) && len(c.Deployment.Pod.All) == 1 {
 			a.Meter(c).Add(readings[i])
@@ -225,7 +218,17 @@ func (a *adviser) read(ctx context.Context) {
 	}
 }
 
-var errHung = errors.New("its process runs, but answers neither its probes nor a request for its metrics")
+var errHung = errors.New("its process ran, but answered neither its probes nor a request for its metrics")
+
+// whyUnread returns the cause to tell, of an earlier one and the latest reading's. A hang outlasts the restart that ends it.
+func whyUnread(d *health.Deployment, earlier, latest error) error {
+	timedOut := errors.Is(latest, context.DeadlineExceeded) || errors.Is(earlier, context.DeadlineExceeded)
+	// The kubelet's probes pass every NetworkPolicy, so a pod that fails those too is at fault itself.
+	if errors.Is(earlier, errHung) || d.Hung(time.Now()) || timedOut && (!d.Pod.Ready || d.Pod.Container != nil) {
+		return errHung
+	}
+	return cmp.Or(latest, earlier)
+}
 
 func unreadMetrics(c *health.Controller, err error) advice.Gap {
 	d := c.Deployment
