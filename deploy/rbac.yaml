@@ -47,6 +47,10 @@ rules:
     resources: [jobs]
     resourceNames: [shardgen-upgrade]
     verbs: [get, delete]
+  # What delivers it stays on the parent.
+  - apiGroups: [fluxcd.controlplane.io]
+    resources: [fluxinstances]
+    verbs: [get]
   # Canaries.
   - apiGroups: &flux
       - helm.toolkit.fluxcd.io

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // SourceArtifact returns the current artifact of a Flux source.
@@ -69,6 +71,23 @@ func (c *Client) KustomizationArtifact(ctx context.Context, namespace, name stri
 		}
 	}
 	return artifact, err
+}
+
+// InstanceAppliedBy returns the Flux objects that deliver the FluxInstance of some parents, if they have one.
+func (c *Client) InstanceAppliedBy(ctx context.Context, parents []*bundle.Deployment) ([]flux.Ref, error) {
+	i := slices.IndexFunc(parents, func(d *bundle.Deployment) bool { return d.Labels[flux.InstanceLabel] != "" })
+	if i < 0 {
+		return nil, nil
+	}
+	kind := schema.GroupKind{Group: "fluxcd.controlplane.io", Kind: "FluxInstance"}
+	instance, _, err := c.Find(ctx, manifest.ID{GroupKind: kind, Namespace: parents[i].Namespace, Name: parents[i].Labels[flux.InstanceLabel]})
+	if errors.Is(err, run.ErrNoRight) {
+		return nil, nil // the usual names of what delivers it are still known
+	}
+	if instance == nil {
+		return nil, err
+	}
+	return flux.AppliedBy(instance.GetLabels()), nil
 }
 
 func (c *Client) mustGet(ctx context.Context, kind schema.GroupKind, namespace, name string) (*manifest.Object, error) {

@@ -10,6 +10,9 @@ import (
 	"sigs.k8s.io/kustomize/api/pkg/util"
 )
 
+// InstanceLabel names the FluxInstance on each object that flux-operator makes of it.
+const InstanceLabel = "fluxcd.controlplane.io/name"
+
 // Identify returns the name of the Flux controller that a container runs, or "".
 func Identify(c *corev1.Container) string {
 	publisher, image := path.Split(c.Image)

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +63,9 @@ func (c *Cluster) inputs(b *bundle.Bundle, built Revision, inCluster run.InClust
 		if cronJob != nil {
 			refs = append(refs, flux.AppliedBy(cronJob.Labels)...)
 		}
-		return refs, err
+		// What delivers the FluxInstance must work after the shards have gone, to take the parents' selector off.
+		installers, instanceErr := c.client.InstanceAppliedBy(ctx, b.Deployments)
+		return append(refs, installers...), errors.Join(err, instanceErr)
 	}
 	return in
 }

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/cluster"
@@ -51,10 +54,32 @@ func (c *Cluster) LoadBundle(ctx context.Context, downloader *http.Client, refer
 		return nil, err
 	}
 	b, err := bundle.Fetch(ctx, downloader, artifact)
+	if why := whyLive(artifact.Kustomization, b, err); why != "" {
+		c.log.Info("following the live parents, and not "+reference, "reason", why)
+		b, err = c.liveBundle(ctx, cmp.Or(artifact.Kustomization.Spec.TargetNamespace, parts[1]))
+	}
 	if err == nil {
 		c.origins[b] = flux.Ref{Kind: kind, Namespace: parts[1], Name: parts[2]}
 	}
 	return b, err
+}
+
+// whyLive says why a Kustomization's own build does not show the parents that Flux runs, or is "".
+func whyLive(k *kustomizev1.Kustomization, built *bundle.Bundle, err error) string {
+	refusal, refused := errors.AsType[problem.List](err)
+	switch {
+	case k == nil:
+		return ""
+	case k.Labels[flux.InstanceLabel] != "":
+		return "flux-operator has taken over"
+	case k.Status.LastAppliedRevision == "" || k.Status.LastAppliedRevision != k.Status.LastAttemptedRevision:
+		return "" // Flux cannot build it either, or has yet to
+	case refused:
+		return "only Flux can build it: " + refusal[0].Position.String() + ": " + refusal[0].Message
+	case err == nil && len(built.Deployments) == 0:
+		return "it applies none of Flux's controllers"
+	}
+	return ""
 }
 
 func (c *Cluster) liveBundle(ctx context.Context, namespace string) (*bundle.Bundle, error) {

@@ -1,0 +1,57 @@
+package reconcile_test
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/fluxcd/pkg/tar"
+	"github.com/opencontainers/go-digest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
+)
+
+func TestTheLiveParentsStandInForAKustomizationThatDoesNotShowThem(t *testing.T) {
+	w := newWorld(t)
+	stale := strings.ReplaceAll(fixture.Text(t, "testdata/bundles/aio.yaml"), "registry.example", "stale.example")
+	var archive bytes.Buffer
+	_, err := tar.Tar(fixture.Dir(t, map[string]string{
+		"remote/kustomization.yaml": "resources: [../gotk/flux.yaml, 'https://example.com/more.yaml']\n",
+		"gotk/flux.yaml":            stale,
+		"apps/team.yaml":            "{apiVersion: v1, kind: Namespace, metadata: {name: team}}\n",
+	}), &archive)
+	require.NoError(t, err)
+	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = out.Write(archive.Bytes()) }))
+	defer server.Close()
+	artifact := fmt.Sprintf(`{"status":{"artifact":{"url":%q,"digest":%q}}}`, server.URL, digest.FromBytes(archive.Bytes()))
+	require.NoError(t, box.Client.Status().Patch(t.Context(), w.object("GitRepository", namespace+"/fleet", ""), sandbox.Merge(artifact)))
+	sync := w.object("Kustomization", namespace+"/fleet", "")
+	load := func(path string) (*bundle.Bundle, error) {
+		w.patch(sync, `{"spec":{"path":"`+path+`","sourceRef":{"kind":"GitRepository","name":"fleet"}}}`)
+		return w.cluster().LoadBundle(t.Context(), server.Client(), "Kustomization/"+namespace+"/fleet")
+	}
+	renders := func(path string) string {
+		b, err := load(path)
+		require.NoError(t, err)
+		return rendered(t, b)
+	}
+	live := rendered(t, w.bundle)
+
+	_, err = load("remote")
+	require.Error(t, err, "Flux has not applied it either")
+
+	require.NoError(t, box.Client.Status().Patch(t.Context(), sync, sandbox.Merge(`{"status":{"lastAppliedRevision":"a","lastAttemptedRevision":"a"}}`)))
+	assert.Equal(t, live, renders("remote"), "only Flux can build it")
+	assert.Equal(t, live, renders("apps"), "Flux's manifests have left it")
+	assert.Contains(t, renders("gotk"), "stale.example")
+
+	w.patch(sync, `{"metadata":{"labels":{"fluxcd.controlplane.io/name":"flux"}}}`)
+	assert.Equal(t, live, renders("gotk"), "flux-operator has taken over, and the files are leftovers")
+}
