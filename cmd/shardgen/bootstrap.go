@@ -17,9 +17,10 @@ import (
 func (a *app) bootstrapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bootstrap CLUSTER_DIR",
-		Short: `Edit a "flux bootstrap" repository so that its next commit installs shardgen`,
-		Long: `Edit a "flux bootstrap" repository so that its next commit installs shardgen.
+		Short: "Edit a cluster's repository so that its next commit installs shardgen",
+		Long: `Edit a cluster's repository so that its next commit installs shardgen.
 
+CLUSTER_DIR is the --path of "flux bootstrap", or the sync.path of a FluxInstance.
 It patches Flux's controllers, writes a policy and an overlay, and adds the Flux
 Kustomization that delivers them. It ends by saying what would move. It needs no
 cluster, and commits nothing.
@@ -28,7 +29,7 @@ Run it again to upgrade shardgen, or after adding a controller to the policy.`,
 		Example: `  shardgen bootstrap clusters/production --image registry.example/shardgen:v1.0.0`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return errors.New(`bootstrap takes one argument: the --path that "flux bootstrap" was given`)
+				return errors.New(`bootstrap takes one argument: the --path of "flux bootstrap", or the sync.path of a FluxInstance`)
 			}
 			return nil
 		},
@@ -79,6 +80,9 @@ func (a *app) showBootstrap(result *bootstrap.Result, dryRun bool) error {
 	}
 	if err := report.Outlook(a.stderr, result.Outlook, result.Unread); err != nil {
 		return err
+	}
+	if result.WhyLive != "" {
+		fmt.Fprintf(a.stderr, "The shards will follow the live parents, since %s.\n", result.WhyLive)
 	}
 	if result.Restarts {
 		fmt.Fprint(a.stderr, restartNotice)

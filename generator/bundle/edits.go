@@ -22,7 +22,7 @@ func (g *guard) edits(f *folder, depth int) string {
 	texts := []string{fmt.Sprint(f.Vars)}
 	for i, patch := range f.Patches {
 		text := g.fileOrInline(f, cmp.Or(patch.Path, patch.Patch))
-		if target := unrelatedTarget(text); target != nil && patch.Target == nil {
+		if target := g.optionalTarget(text); target != nil && patch.Target == nil {
 			// With a target, a patch may match nothing, so its object need not be kept.
 			f.Patches[i].Target = target
 			continue
@@ -55,17 +55,18 @@ func (g *guard) edits(f *folder, depth int) string {
 	return strings.Join(texts, "\n")
 }
 
-// unrelatedTarget selects the object of a patch, if it has just one, of a kind that cannot affect Flux.
-func unrelatedTarget(patch string) *types.Selector {
+// optionalTarget selects the object of a patch, if it has just one, and the build may leave that out:
+// a whole build any that is remote, and another any of a kind that cannot affect Flux.
+func (g *guard) optionalTarget(patch string) *types.Selector {
 	docs := slices.Collect(input.Split("", patch))
 	if len(docs) != 1 {
 		return nil
 	}
 	node, _ := new(input.Parser).Scan(docs[0]) // it is within the limits
-	if kind := node.Field("kind").Text(); !isUnused(kind) || slices.Contains(referredKinds, kind) {
+	id := identify(node)
+	if id.kind == "" || !g.Whole && (!isUnused(id.kind) || slices.Contains(referredKinds, id.kind)) {
 		return nil
 	}
-	id := identify(node)
 	return &types.Selector{ResId: resid.NewResIdWithNamespace(resid.Gvk{Kind: id.kind}, id.name, id.namespace)}
 }
 

@@ -76,6 +76,9 @@ func (g *guard) folder(file string, depth int) *folder {
 		g.refuse(g.buildFailed(file, err))
 	}
 	f.FixKustomization()
+	if g.Whole {
+		g.leaveOutRemote(f)
+	}
 	f.edits = g.edits(f, depth)
 	for _, name := range f.Resources {
 		e := g.entry(f, name, depth)
@@ -106,6 +109,9 @@ func (g *guard) folder(file string, depth int) *folder {
 	f.namespace = cmp.Or(f.Namespace, f.namespace)
 	for i, o := range f.outputs {
 		f.outputs[i].builtNamespace = cmp.Or(f.namespace, o.builtNamespace)
+	}
+	if g.partial {
+		g.replace(f.file, f.Kustomization)
 	}
 	f.complete = true
 	return f

@@ -40,6 +40,8 @@ type guard struct {
 	folders     map[string]*folder
 	files       map[string][]*object
 	deployments []string
+	// partial is true once a whole build has left out something remote.
+	partial bool
 }
 
 // newGuard also reads and trims the kustomization at l.

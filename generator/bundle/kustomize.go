@@ -19,9 +19,10 @@ import (
 
 // buildResult is what the process that runs kustomize hands back.
 type buildResult struct {
-	// Workloads are the Deployments and Services, as YAML. Others are the rest of usedKinds,
-	// or every object of a whole build.
-	Workloads, Others []string
+	// Workloads are the Deployments and Services, as YAML. Others are the rest of usedKinds.
+	// Only a whole build has Unused, and is Partial if it left out something remote.
+	Workloads, Others, Unused []string
+	Partial                   bool
 	// Prefix and Suffix are what the top kustomization adds to names.
 	Prefix, Suffix string
 	// WrittenNames are the names that Deployments have in their files.
@@ -29,13 +30,9 @@ type buildResult struct {
 	Problems     problem.List
 }
 
-// build reads what kustomize makes of a folder. Its lines count in the objects
-// as built, since patches leave no line in any one file.
-func (l location) build(ctx context.Context, postBuild func(*resource.Resource) error) (*Bundle, error) {
-	result, err := l.runBuild(ctx)
-	if err != nil {
-		return nil, err
-	}
+// read returns the bundle in what kustomize made of a folder. Its lines count in the
+// objects as built, since patches leave no line in any one file.
+func (l location) read(result buildResult, postBuild func(*resource.Resource) error) (_ *Bundle, err error) {
 	var manifests strings.Builder
 	for i, text := range slices.Concat(result.Workloads, result.Others) {
 		if postBuild != nil && i < len(result.Workloads) {
@@ -94,7 +91,7 @@ func (r buildResult) patchNames(built string) []string {
 
 // runKustomize changes how the whole process reaches the network, so it needs one of its own.
 func (g *guard) runKustomize() (buildResult, error) {
-	result := buildResult{Prefix: g.top.NamePrefix, Suffix: g.top.NameSuffix, WrittenNames: g.deployments}
+	result := buildResult{Prefix: g.top.NamePrefix, Suffix: g.top.NameSuffix, WrittenNames: g.deployments, Partial: g.partial}
 	http.DefaultTransport = g // kustomize downloads without asking its file system
 	objects, err := kustomize.Build(g, g.Path)
 	if err = cmp.Or(g.refusal, err); err != nil {
@@ -113,10 +110,12 @@ func (g *guard) runKustomize() (buildResult, error) {
 			return buildResult{}, err
 		case size > maxSize:
 			return buildResult{}, input.TooLarge(g.name(g.Path)+" (built)", maxSize)
-		case !g.Whole && (kind == "Deployment" || kind == "Service"):
+		case kind == "Deployment" || kind == "Service":
 			result.Workloads = append(result.Workloads, string(text))
-		default:
+		case slices.Contains(usedKinds, kind):
 			result.Others = append(result.Others, string(text))
+		default:
+			result.Unused = append(result.Unused, string(text))
 		}
 	}
 	return result, nil

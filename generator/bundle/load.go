@@ -25,9 +25,10 @@ type location struct {
 	Path string
 	// Root is the unpacked artifact that Path lies in, if any, and Artifact is its name.
 	Root, Artifact string
-	// Whole and Kustomization are for a [Folder].
+	// Whole, Kustomization and Stock are for a [Folder].
 	Whole         bool
 	Kustomization *kustomizev1.Kustomization
+	Stock         string
 }
 
 // offline reports whether the build may fetch nothing.
@@ -46,7 +47,11 @@ func (l location) load(ctx context.Context, postBuild func(*resource.Resource) e
 		return nil, problem.New(problem.Position{File: name},
 			"the folder holds no .yaml, .yml or .json file", "pass Flux's install manifests")
 	case slices.ContainsFunc(paths, isDir):
-		return l.build(ctx, postBuild)
+		result, err := l.runBuild(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return l.read(result, postBuild)
 	}
 	p := parser{bundle: &Bundle{Name: name}}
 	size := 0

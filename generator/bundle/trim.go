@@ -141,7 +141,6 @@ func (f *folder) walkKept(visit func(*folder)) {
 // replaceKustomization gives kustomize one that lists only what is kept.
 func (g *guard) replaceKustomization(f *folder) {
 	k := f.Kustomization
-	k.MetaData = &types.ObjectMeta{Name: "trimmed"} // kustomize refuses an empty kustomization
 	k.ConfigMapGenerator = keptGenerators(f.ConfigMapGenerator, f.configMaps)
 	k.SecretGenerator = keptGenerators(f.SecretGenerator, f.secrets)
 	k.Resources = nil
@@ -157,9 +156,14 @@ func (g *guard) replaceKustomization(f *folder) {
 		}
 		k.Resources = append(k.Resources, name)
 	}
+	g.replace(f.file, k)
+}
+
+func (g *guard) replace(file string, k types.Kustomization) {
+	k.MetaData = &types.ObjectMeta{Name: "trimmed"} // kustomize refuses an empty kustomization
 	text, err := json.Marshal(k)
 	g.refuse(err)
-	g.replaced[f.file] = text
+	g.replaced[file] = text
 }
 
 func keptGenerators[G types.ConfigMapArgs | types.SecretArgs](generators []G, made []*object) []G {

@@ -101,11 +101,11 @@ func (r *repository) checkAnchor(after state, p *policy.Policy, wanted files) (p
 
 // whyNotPruned says what keeps kustomize-controller from deleting an object that has left the repository, or "".
 func (r *repository) whyNotPruned(object *resource.Resource) string {
-	if !r.sync.Spec.Prune {
-		return "the Flux Kustomization " + r.sync.Name + " has prune: false"
+	if !r.installer.Spec.Prune {
+		return "the Flux Kustomization " + r.installer.Name + " has prune: false"
 	}
 	metadata := []map[string]string{object.GetLabels(), object.GetAnnotations()}
-	if common := r.sync.Spec.CommonMetadata; common != nil {
+	if common := r.installer.Spec.CommonMetadata; common != nil {
 		metadata = append(metadata, common.Labels, common.Annotations)
 	}
 	for _, entries := range metadata {

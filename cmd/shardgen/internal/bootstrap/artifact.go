@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -17,9 +18,11 @@ import (
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
 	"github.com/opencontainers/go-digest"
 	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/changeset"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // artifact is a scratch copy of what source-controller would make of the
@@ -31,6 +34,13 @@ type artifact struct {
 	ignored       gitignore.Matcher
 	// terraform are the repository's Terraform files, whether or not the source has them.
 	terraform []string
+	// users are the files and links that name each path, and mentionInstance the files that may hold one.
+	users           map[string][]string
+	mentionInstance []string
+	// found is what the cluster held before any change.
+	found *survey
+	// patches are those of the instance that fit its outline.
+	patches []types.Patch
 }
 
 func newArtifact(r *repository, scratch string) (*artifact, error) {
@@ -38,18 +48,25 @@ func newArtifact(r *repository, scratch string) (*artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	patterns, err := sourceignore.LoadIgnorePatterns(r.top, nil)
-	if err != nil {
-		return nil, err
+	a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root")}
+	return a, a.copyRepository()
+}
+
+// copyRepository fills the copy anew.
+func (a *artifact) copyRepository() error {
+	patterns, err := sourceignore.LoadIgnorePatterns(a.top, nil)
+	if err = errors.Join(err, os.RemoveAll(a.root)); err != nil {
+		return err
 	}
-	patterns = append(patterns, sourceignore.ReadPatterns(strings.NewReader(r.ignore), nil)...)
+	patterns = append(patterns, sourceignore.ReadPatterns(strings.NewReader(a.ignore), nil)...)
 	// Any pattern of the owner's replaces the default ones.
 	if len(patterns) == 0 {
 		patterns = sourceignore.DefaultPatterns(nil)
 	}
-	a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root")}
 	a.ignored = gitignore.NewMatcher(append(sourceignore.VCSPatterns(nil), patterns...))
-	return a, fs.WalkDir(os.DirFS(r.top), ".", a.copyFile)
+	a.users = map[string][]string{}
+	a.mentionInstance = nil
+	return fs.WalkDir(os.DirFS(a.top), ".", a.copyFile)
 }
 
 func (a *artifact) copyFile(name string, entry fs.DirEntry, err error) error {
@@ -60,6 +77,8 @@ func (a *artifact) copyFile(name string, entry fs.DirEntry, err error) error {
 		return fs.SkipDir
 	case isTerraform(name):
 		a.terraform = append(a.terraform, name)
+	case entry.Type() == fs.ModeSymlink:
+		a.noteLink(name)
 	}
 	if !entry.Type().IsRegular() || a.ignores(name) {
 		return nil
@@ -68,37 +87,59 @@ func (a *artifact) copyFile(name string, entry fs.DirEntry, err error) error {
 	if err != nil {
 		return err
 	}
+	a.noteReferences(name, content)
+	if instanceWords.Match(content) {
+		a.mentionInstance = append(a.mentionInstance, name)
+	}
 	return changeset.Set{{Path: filepath.Join(a.root, name), New: content}}.Write()
 }
+
+var instanceWords = regexp.MustCompile(`FluxInstance|instance"?:`)
 
 func (a *artifact) ignores(name string) bool {
 	return a.ignored.Match(strings.Split(name, "/"), false)
 }
 
 // stage writes files to the copy alone.
-func (a *artifact) stage(files map[string][]byte) error {
-	for name, content := range files {
-		// Nothing in the cluster reads the editor's schema.
-		if content != nil && a.ignores(name) && filepath.Ext(name) != ".json" {
+func (a *artifact) stage(changed files) error {
+	for name, content := range changed {
+		if content != nil && a.ignores(name) && !isOptional(name) {
 			return a.refuse(name, "Flux's source would leave this file out", "let it in, in .sourceignore or the source's spec.ignore")
 		}
 	}
-	changes, err := changeset.Plan(a.root, files)
+	return write(a.root, changed)
+}
+
+func write(dir string, changed files) error {
+	changes, err := changeset.Plan(dir, changed)
 	if err != nil {
 		return err
 	}
 	return changes.Write()
 }
 
-// bundle reads Flux's manifests as the Job will, with the same limits and refusals.
-func (a *artifact) bundle(ctx context.Context) (*bundle.Bundle, error) {
+// chooseBundle reads Flux's manifests as the Job would, with the same limits. If that is refused, the Job is to read the live parents.
+func (a *artifact) chooseBundle(ctx context.Context) error {
+	if a.whyLive != "" {
+		return nil
+	}
 	sum, err := a.pack("archive")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	source := bundle.Artifact{Name: a.top, URL: "file:///archive", Digest: sum.String(), Path: a.cluster, Kustomization: a.sync}
-	source.PostBuild = func(object *resource.Resource) error { return substitute(ctx, a.sync, object) }
-	return bundle.Fetch(ctx, &http.Client{Transport: http.NewFileTransportFS(os.DirFS(a.scratch))}, source)
+	source := bundle.Artifact{Name: a.top, URL: "file:///archive", Digest: sum.String(), Path: pathOf(a.installer), Kustomization: a.installer}
+	source.PostBuild = a.postBuild(ctx)
+	_, err = bundle.Fetch(ctx, &http.Client{Transport: http.NewFileTransportFS(os.DirFS(a.scratch))}, source)
+	if refusal, refused := errors.AsType[problem.List](err); refused {
+		a.whyLive = "the Job cannot build them as Flux does (" + refusal[0].Position.String() + ": " + refusal[0].Message + ")"
+		return nil
+	}
+	return err
+}
+
+func (a *artifact) postBuild(ctx context.Context) func(*resource.Resource) error {
+	withValues := a.found.withVariables(a.installer)
+	return func(object *resource.Resource) error { return substitute(ctx, withValues, object) }
 }
 
 func (a *artifact) pack(name string) (digest.Digest, error) {
@@ -115,5 +156,14 @@ func (a *artifact) pack(name string) (digest.Digest, error) {
 
 // build returns what kustomize-controller would apply for a Flux Kustomization whose source is at root.
 func (a *artifact) build(ctx context.Context, root string, k *kustomizev1.Kustomization) (objects, error) {
-	return bundle.Folder{Path: filepath.Join(root, pathOf(k)), Root: root, RootName: a.top, Kustomization: k}.Build(ctx)
+	built, err := a.folder(root, k).Build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return built.Objects, nil
+}
+
+func (a *artifact) folder(root string, k *kustomizev1.Kustomization) bundle.Folder {
+	stock := newInstance(usualNamespace).outline()
+	return bundle.Folder{Path: filepath.Join(root, pathOf(k)), Root: root, RootName: a.top, Kustomization: k, Stock: stock}
 }

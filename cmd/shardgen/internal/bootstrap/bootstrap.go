@@ -1,18 +1,19 @@
-// Package bootstrap works out the changes to a "flux bootstrap" repository with
-// which its next commit installs shardgen. It needs no cluster, and writes
-// nothing to the repository.
+// Package bootstrap works out the changes to a cluster's repository with which its next
+// commit installs shardgen. It needs no cluster, and writes nothing to the repository.
 package bootstrap
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/changeset"
@@ -42,6 +43,8 @@ type Result struct {
 	Warnings   problem.List
 	// Restarts is set if the changes restart Flux's own controllers.
 	Restarts bool
+	// WhyLive says why the shards will follow the live parents, and not the repository. It is "" if they will not.
+	WhyLive string
 	// Outlook is what would move, if the policy has a placement.
 	Outlook placement.Outlook
 	// Unread names the Flux Kustomizations whose objects could not be seen.
@@ -50,8 +53,9 @@ type Result struct {
 
 // state is what Flux makes of the cluster's folder.
 type state struct {
-	bundle  *bundle.Bundle
-	objects objects
+	bundle *bundle.Bundle
+	// top is what stands at the cluster's root, and objects is that with all that the installer applies.
+	top, objects objects
 }
 
 // files is content by path in the repository. Nil content deletes.
@@ -94,7 +98,7 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if err := site.addOverlay(wanted, before.bundle, chosen, request.Image); err != nil {
 		return nil, err
 	}
-	parentWarnings, err := r.addParents(wanted, before, chosen.Policy)
+	parentWarnings, err := trial.addParents(ctx, wanted, before, chosen.Policy)
 	if err != nil {
 		return nil, err
 	}
@@ -103,15 +107,27 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cmp.Or(r.checkCommit(ctx, wanted), trial.checkSharing(wanted)); err != nil {
+		return nil, err
+	}
 	result.Warnings.Add(slices.Concat(listWarnings, parentWarnings, trial.warnOfTerraform())...)
 	result.Changes, err = changeset.Plan(r.top, wanted)
-	result.Restarts = slices.ContainsFunc(result.Changes, func(c changeset.Change) bool { return c.Path == r.onDisk(r.parentsPath()) })
+	result.Restarts = slices.ContainsFunc(result.Changes, patchesParents)
 	site.warnOfBase(result)
 	return result, err
 }
 
+// patchesParents reports whether a change adds to the parents' patch, wherever that is.
+func patchesParents(c changeset.Change) bool {
+	const probe = "/startupProbe"
+	return filepath.Base(c.Path) == parentsFile || bytes.Count(c.New, []byte(probe)) > bytes.Count(c.Old, []byte(probe))
+}
+
 // baseline returns the cluster as its owner has it, without the parent patches and the anchor of an earlier run.
 func (a *artifact) baseline(ctx context.Context) (state, error) {
+	if err := a.discover(ctx); err != nil {
+		return state{}, err
+	}
 	emptied := files{}
 	for _, name := range []string{a.parentsPath(), a.anchorPath()} {
 		if exists(a.onDisk(name)) {
@@ -121,32 +137,36 @@ func (a *artifact) baseline(ctx context.Context) (state, error) {
 	if err := a.stage(emptied); err != nil {
 		return state{}, err
 	}
-	found, err := a.state(ctx)
+	found, err := a.state(ctx, slices.DeleteFunc(slices.Clone(a.patches), isOurs))
 	if err != nil {
 		return state{}, err
 	}
-	applied, err := findKustomization(found.objects, a.sync.Namespace, a.sync.Name)
-	switch {
-	case err != nil:
-		return state{}, err
-	case applied == nil || pathOf(applied) != a.cluster:
-		return state{}, a.refuse(a.cluster, "does not apply the Flux Kustomization in "+a.onDisk(a.flux),
-			"list that folder in its resources, or "+useInit)
-	case equality.Semantic.DeepEqual(applied.Spec, a.sync.Spec):
-		return found, nil
-	}
-	// The cluster's folder patches the Kustomization that applies it.
-	a.sync = applied
-	return a.state(ctx)
+	return found, a.chooseBundle(ctx)
 }
 
-func (a *artifact) state(ctx context.Context) (state, error) {
-	b, err := a.bundle(ctx)
+// state builds the copy. An instance, if there is one, has the given patches.
+func (a *artifact) state(ctx context.Context, patches []types.Patch) (s state, err error) {
+	built, err := a.folder(a.root, a.sync).Build(ctx)
 	if err != nil {
-		return state{}, err
+		return s, err
 	}
-	objects, err := a.build(ctx, a.root, a.sync)
-	return state{b, objects}, err
+	s.top = built.Objects
+	switch {
+	case a.instance != nil:
+		if built, err = a.buildOutline(ctx, patches); err == nil {
+			s.top = slices.Concat(s.top, built.Objects)
+		}
+	case a.installer != a.sync:
+		if built, err = a.folder(a.root, a.installer).Build(ctx); err == nil {
+			s.objects = built.Objects
+		}
+	}
+	if err != nil {
+		return s, err
+	}
+	s.objects = slices.Concat(s.top, s.objects)
+	s.bundle, err = built.Bundle(a.postBuild(ctx))
+	return s, err
 }
 
 // try makes the changes in the copy, and returns what the cluster would make of them.
@@ -154,11 +174,11 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err := a.stage(wanted); err != nil {
 		return nil, err
 	}
-	after, err := a.state(ctx)
+	after, err := a.state(ctx, a.patches)
 	if err != nil {
 		return nil, err
 	}
-	cluster := a.survey(ctx, after.objects)
+	cluster := a.survey(ctx, after.top)
 	after.bundle.Neighbours = a.neighbours(cluster)
 	fleet, err := shard.Build(after.bundle, p, p.Keys())
 	if err != nil {
@@ -176,7 +196,8 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err != nil {
 		return nil, err
 	}
-	if err := a.checkChanges(before, after, p, delivery); err != nil {
+	// An instance's patches were checked as they were added.
+	if err := a.checkChanges(before, after, p, delivery); err != nil && a.instance == nil {
 		return nil, err
 	}
 	job, err := a.upgradeJob(ctx, cluster, delivery)
@@ -191,14 +212,11 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 		PolicyFile: a.onDisk(path.Join(s.overlay, overlay.PolicyFile)),
 		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job), s.warnOfNoHealth(after.bundle)),
 		Unread:     cluster.unread,
+		WhyLive:    a.whyLive,
 	}
 	if p.Spec.Placement != nil && len(p.Keys()) > 0 {
-		result.Outlook = cluster.forecast(p, fleet.Namespace, kustomizationRef(a.sync), kustomizationRef(delivery))
-		if len(result.Outlook.Tenants) == 0 {
-			result.Warnings.Warn(problem.Position{File: result.PolicyFile},
-				"nothing in the repository would move, so the shards may stay idle",
-				"unless your tenants come from elsewhere, widen spec.placement or leave Flux unsharded")
-		}
+		result.Outlook = cluster.forecast(p, fleet.Namespace, append(a.installers(), kustomizationRef(delivery))...)
+		result.Warnings.Add(warnOfOutlook(result.Outlook, problem.Position{File: result.PolicyFile})...)
 	}
 	return result, nil
 }

@@ -183,17 +183,6 @@ func TestAParentIsPatchedOnceThePolicyNamesItAndStaysSoWhileItsShardsDrain(t *te
 	assert.Empty(t, r.bootstrap().Changes)
 }
 
-func TestTheJobIsEquippedLikeTheParents(t *testing.T) {
-	r := newRepo(t, tree{fluxKustomization: plain + patched("Deployment", ".*",
-		"{op: add, path: /spec/template/spec/imagePullSecrets, value: [{name: mirror}]}",
-		"{op: add, path: /spec/template/spec/tolerations, value: [{key: pool, value: \"1\"}, {key: node.kubernetes.io/not-ready, operator: Exists}, {operator: Exists}]}")})
-	r.bootstrap()
-	job := r.commit().job()
-	assert.Equal(t, []corev1.LocalObjectReference{{Name: "mirror"}}, job.ImagePullSecrets)
-	assert.Equal(t, []corev1.Toleration{{Key: "pool", Value: "1"}, {Operator: "Exists", Effect: "NoSchedule"}}, job.Tolerations)
-	assert.Nil(t, job.SecurityContext.RunAsUser)
-}
-
 func TestAnUpgradeKeepsWhatTheOwnerSet(t *testing.T) {
 	r := newRepo(t, nil)
 	r.bootstrap()

@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"encoding/json"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -9,6 +10,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/placement"
 	"github.com/flux-shardgen/shardgen/generator/policy"
+	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // forecast says what placement would make of the objects in a survey.
@@ -30,6 +32,38 @@ func (s *survey) forecast(p *policy.Policy, namespace string, deliverers ...flux
 		}
 	}
 	return placement.Forecast(layout)
+}
+
+// installers returns what delivers Flux.
+func (r *repository) installers() []flux.Ref {
+	refs := []flux.Ref{kustomizationRef(r.sync), kustomizationRef(r.installer)}
+	if r.instance != nil {
+		refs = append(refs, refOf(r.instance.holder.Resource), kustomizationRef(r.instance.holder.by))
+	}
+	return refs
+}
+
+// warnOfOutlook tells of shards that would be idle: all of them, or all but the one that gets a crowded namespace.
+func warnOfOutlook(outlook placement.Outlook, policyFile problem.Position) (warnings problem.List) {
+	const few = 10
+	total := 0
+	for _, load := range outlook.Loads {
+		total += load.Objects
+	}
+	if total == 0 {
+		warnings.Warn(policyFile, "nothing in the repository would move, so the shards may stay idle",
+			"unless your tenants come from elsewhere, widen spec.placement or leave Flux unsharded")
+	}
+	for _, load := range outlook.Loads {
+		for _, heavy := range load.Heaviest {
+			if len(outlook.Loads) > 1 && heavy.Objects >= few && 3*heavy.Objects > 2*total {
+				warnings.Warn(policyFile,
+					fmt.Sprintf("the tenant %s has %d of the %d objects that would move, so one shard would get them all", heavy.Tenant, heavy.Objects, total),
+					"to spread what its namespace holds, set spec.placement.shared: ["+heavy.Tenant+"]")
+			}
+		}
+	}
+	return warnings
 }
 
 // asApplied returns the object with the labels that kustomize-controller gives it.

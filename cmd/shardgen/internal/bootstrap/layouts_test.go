@@ -65,7 +65,7 @@ func TestFluxIsPatchedWhereverItsKustomizationIs(t *testing.T) {
 
 func TestTerraformIsNamedUntilItKeepsTheKustomization(t *testing.T) {
 	const resource = "# Flux\n\nresource \"flux_bootstrap_git\" \"this\" {\n  path = \"clusters/prod\"\n"
-	const override = `kustomization_override = file("${path.module}/../clusters/prod/flux-system/kustomization.yaml")`
+	const override = `kustomization_override = try(file("${path.module}/../clusters/prod/flux-system/kustomization.yaml"), null)`
 	r := newRepo(t, tree{"infra/flux.tf": resource + "}\n", "infra/.terraform/modules/example.tf": resource + "}\n", ".sourceignore": "infra/\n"})
 	warnings := r.bootstrap().Warnings
 	require.Len(t, warnings, 1)

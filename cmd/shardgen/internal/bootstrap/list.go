@@ -54,7 +54,7 @@ func (r *repository) list(wanted files, dir string, list kustomizationList, entr
 	if slices.ContainsFunc(list.of(&k), func(listed string) bool { return path.Clean(listed) == entry }) {
 		return nil
 	}
-	if wanted[name], err = yamledit.Insert(text, field, entry, mark); err != nil {
+	if wanted[name], err = yamledit.Insert(text, []string{field}, entry, mark); err != nil {
 		return r.refuse(name, "cannot be edited: "+err.Error(), fmt.Sprintf("add %s to its %s yourself, and run this again", entry, field))
 	}
 	return nil
@@ -63,7 +63,7 @@ func (r *repository) list(wanted files, dir string, list kustomizationList, entr
 // listFlux gives Flux's folder a kustomization, if it has none to hold the parent patch. It lists what Flux applies there.
 func (a *artifact) listFlux(wanted files) (problem.List, error) {
 	name := a.kustomizationOf(a.flux)
-	if exists(a.onDisk(name)) {
+	if exists(a.onDisk(name)) || a.instance != nil {
 		return nil, nil
 	}
 	var err error

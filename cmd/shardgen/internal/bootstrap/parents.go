@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -47,26 +48,26 @@ func (r *repository) parentsPath() string { return path.Join(r.flux, parentsFile
 
 // addParents adds to wanted the patches for the parents, the anchor, and the kustomization that lists both.
 // The shards must live exactly as long as the parents ignore their keys, so the two come and go together.
-func (r *repository) addParents(wanted files, before state, p *policy.Policy) (problem.List, error) {
-	transformers, selfPatched, err := r.parentTransformers(before.bundle, p)
+func (a *artifact) addParents(ctx context.Context, wanted files, before state, p *policy.Policy) (problem.List, error) {
+	transformers, selfPatched, err := a.parentTransformers(before.bundle, p)
 	if err != nil {
 		return nil, err
 	}
 	var warnings problem.List
 	switch {
 	case findAnchor(before.objects, p) != nil: // the owner delivers it, with a patch of their own
-	case len(transformers) == 0 && !r.hasAnchorFile():
-		r.warnOfOwnPatch(&warnings, selfPatched, "leave the shards running")
+	case len(transformers) == 0 && !a.hasAnchorFile():
+		a.warnOfOwnPatch(&warnings, selfPatched, "leave the shards running")
 	default:
-		if err := r.addAnchor(wanted, p); err != nil {
+		if err := a.addAnchor(wanted, p); err != nil {
 			return nil, err
 		}
-		r.warnOfOwnPatch(&warnings, selfPatched, "delete the shards, and leave their objects unserved")
-		if !r.hasAnchorFile() && exists(r.onDisk(r.parentsPath())) {
-			warnings.Warn(problem.Position{File: r.onDisk(r.anchorPath())},
-				"the running shards will belong to this anchor, so a revert of this change alone would delete them",
-				"commit it and its line in the kustomization apart from the rest, and keep that commit if you roll back")
-		}
+		a.warnOfOwnPatch(&warnings, selfPatched, "delete the shards, and leave their objects unserved")
+	}
+	if a.instance != nil {
+		return warnings, errors.Join(a.moveAnchor(wanted), a.patchInstance(ctx, wanted, transformers))
+	}
+	if wanted[a.anchorPath()] != nil {
 		transformers = append(transformers, keepAnchorName(p))
 	}
 	if len(transformers) == 0 {
@@ -80,8 +81,8 @@ func (r *repository) addParents(wanted files, before state, p *policy.Policy) (p
 		}
 		text = slices.Concat(text, []byte("---\n"), document)
 	}
-	wanted[r.parentsPath()] = text
-	return warnings, r.list(wanted, r.flux, transformersList, parentsFile)
+	wanted[a.parentsPath()] = text
+	return warnings, a.list(wanted, a.flux, transformersList, parentsFile)
 }
 
 // warnOfOwnPatch tells of parents that would go on ignoring the keys after a revert.

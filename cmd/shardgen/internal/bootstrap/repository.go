@@ -11,64 +11,116 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
-const useInit = `for a Flux that "flux bootstrap" did not install, give its controllers --watch-label-selector=!sharding.fluxcd.io/key ` +
-	`as "Other ways in" in the install guide shows, and then run "shardgen init DIR --bundle cluster:live/flux-system --image IMAGE"`
+const (
+	passTheFolder = `pass the --path that "flux bootstrap" was given, or the sync.path of a FluxInstance that Flux itself applies; `
+	useInit       = `for a Flux that is installed otherwise, give its controllers --watch-label-selector=!sharding.fluxcd.io/key ` +
+		`as "Other ways in" in the install guide shows, and then run "shardgen init DIR --bundle cluster:live/flux-system --image IMAGE"`
+)
 
-// repository is the layout that "flux bootstrap" left. Its paths are those of the
+// repository is the layout of one cluster. Its paths are those of the
 // source's artifact: slash-separated, and from the top.
 type repository struct {
 	// top is where the repository is on disk, as the user would name it.
 	top string
-	// cluster is the folder that sync applies, and flux the one whose kustomization builds Flux itself. They may be the same.
-	cluster, flux string
-	// sync is the Flux Kustomization by which Flux applies itself.
-	sync *kustomizev1.Kustomization
+	// cluster is the folder that sync applies, and flux the one that gets the anchor and, without
+	// flux-operator, the parent patch. gotk is the one that "flux bootstrap" wrote, if any. They may be the same.
+	cluster, flux, gotk string
+	// sync is the Flux Kustomization at the cluster's root, and installer the one that applies the folder flux.
+	sync, installer *kustomizev1.Kustomization
 	// ignore is spec.ignore of sync's source.
 	ignore string
+	// instance is nil unless flux-operator makes Flux.
+	instance *instance
+	// whyLive says why the Job cannot build the parents from the repository, or is "".
+	whyLive string
 }
 
+// locate returns the layout as far as the cluster's folder shows it by itself.
 func locate(ctx context.Context, clusterDir string) (*repository, error) {
 	fluxDir, err := findFlux(clusterDir)
 	if err != nil {
 		return nil, err
 	}
-	built, err := bundle.Folder{Path: fluxDir}.Build(ctx)
+	if fluxDir == "" {
+		return guessLayout(clusterDir)
+	}
+	built, err := bundle.Folder{Path: fluxDir, Stock: newInstance(usualNamespace).outline()}.Build(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(built, func(object *resource.Resource) bool { return object.GetKind() == "Deployment" }) {
-		return nil, problem.New(problem.Position{File: fluxDir}, "holds none of Flux's controllers", useInit)
+	candidates, err := fluxKustomizations(built.Objects)
+	if err != nil || len(candidates) == 0 {
+		return guessLayout(clusterDir)
 	}
 	r := &repository{}
-	if err := r.findSync(built, clusterDir, fluxDir); err != nil {
+	if err := r.findSync(candidates, clusterDir, fluxDir); err != nil {
 		return nil, err
 	}
-	for _, source := range built {
-		if ref := r.sync.Spec.SourceRef; source.GetKind() == ref.Kind && source.GetName() == ref.Name {
-			r.ignore, _ = source.GetString("spec.ignore") // most have none
-		}
+	r.readIgnore(built.Objects)
+	r.gotk = r.flux
+	// The cluster's kustomization may list Flux's files one by one, or take the controllers from elsewhere.
+	listsFiles := bundle.KustomizationIn(fluxDir) == "" && bundle.KustomizationIn(r.onDisk(r.cluster)) != ""
+	if listsFiles || !slices.ContainsFunc(built.Objects, runsFlux) || exists(r.onDisk(path.Join(r.cluster, parentsFile))) {
+		r.flux = r.cluster
 	}
 	return r, nil
 }
 
-// findFlux returns the folder of Flux's own manifests: clusterDir, or one in it.
+const usualNamespace = "flux-system"
+
+// guessLayout supposes that a Kustomization with the usual names applies the folder from the top of its clone.
+func guessLayout(clusterDir string) (*repository, error) {
+	dir, _, err := filesys.MakeFsOnDisk().CleanedAbs(clusterDir)
+	if err != nil {
+		return nil, err
+	}
+	top := dir.String()
+	for !exists(filepath.Join(top, ".git")) {
+		if top == filepath.Dir(top) {
+			return nil, problem.New(problem.Position{File: clusterDir}, "has no gotk-sync.yaml with a Flux Kustomization, and is in no Git clone",
+				passTheFolder+useInit)
+		}
+		top = filepath.Dir(top)
+	}
+	sync := &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: usualNamespace, Name: usualNamespace}}
+	sync.Spec.Path = relative(top, dir.String())
+	r := &repository{}
+	r.settle(sync, top, dir.String(), filepath.IsAbs(clusterDir))
+	return r, nil
+}
+
+func (r *repository) readIgnore(built objects) {
+	for _, source := range built {
+		if refOf(source) == sourceOf(r.sync) {
+			r.ignore, _ = source.GetString("spec.ignore") // most have none
+		}
+	}
+}
+
+// findFlux returns the folder that "flux bootstrap" wrote: clusterDir, one in it, or "".
 func findFlux(clusterDir string) (string, error) {
 	at := problem.Position{File: clusterDir}
 	entries, err := os.ReadDir(clusterDir)
 	if err != nil {
-		return "", problem.New(at, "is not a folder that can be read", `pass the --path that "flux bootstrap" was given`)
+		return "", problem.New(at, "is not a folder that can be read", strings.TrimSuffix(passTheFolder, "; "))
 	}
 	var found []string
 	for _, entry := range entries {
-		if dir := filepath.Join(clusterDir, entry.Name()); holdsFlux(dir) {
+		switch dir := filepath.Join(clusterDir, entry.Name()); {
+		case !holdsFlux(dir):
+		case !entry.IsDir():
+			return "", problem.New(problem.Position{File: dir}, "is a link, which Flux's source leaves out", "put a copy in its place")
+		default:
 			found = append(found, dir)
 		}
 	}
@@ -80,27 +132,24 @@ func findFlux(clusterDir string) (string, error) {
 	case holdsFlux(clusterDir):
 		return clusterDir, nil
 	}
-	return "", problem.New(at, "has no folder with a gotk-sync.yaml", `pass the --path that "flux bootstrap" was given; `+useInit)
+	return "", nil
 }
 
 func holdsFlux(dir string) bool {
 	return exists(filepath.Join(dir, "gotk-sync.yaml")) || exists(filepath.Join(dir, "gotk-components.yaml"))
 }
 
+// runsFlux knows the one controller that every cluster here has, whatever its image is called.
+func runsFlux(object *resource.Resource) bool {
+	return object.GetKind() == "Deployment" && strings.Contains(object.MustYaml(), flux.KustomizeController)
+}
+
 // findSync finds the Flux Kustomization whose path leads to fluxDir or to the
 // folder above it, which also tells where the repository's top is.
-func (r *repository) findSync(built objects, clusterDir, fluxDir string) error {
+func (r *repository) findSync(candidates []*kustomizev1.Kustomization, clusterDir, fluxDir string) error {
 	absolute, _, err := filesys.MakeFsOnDisk().CleanedAbs(fluxDir)
 	if err != nil {
 		return err
-	}
-	candidates, err := fluxKustomizations(built)
-	if err != nil {
-		return err
-	}
-	at := problem.Position{File: fluxDir}
-	if len(candidates) == 0 {
-		return problem.New(at, "holds no Flux Kustomization, so Flux does not apply it", useInit)
 	}
 	// The path "./" fits any folder, so it comes last.
 	slices.SortStableFunc(candidates, func(a, b *kustomizev1.Kustomization) int { return len(pathOf(b)) - len(pathOf(a)) })
@@ -117,7 +166,7 @@ func (r *repository) findSync(built objects, clusterDir, fluxDir string) error {
 			}
 		}
 	}
-	return problem.New(at,
+	return problem.New(problem.Position{File: fluxDir},
 		fmt.Sprintf("its Flux Kustomization %s applies %s, which is not %s", candidates[0].Name, candidates[0].Spec.Path, clusterDir),
 		"pass that folder, or correct spec.path in gotk-sync.yaml")
 }
@@ -130,10 +179,6 @@ func (r *repository) settle(sync *kustomizev1.Kustomization, top, fluxDir string
 	r.top = top
 	if !nameAbsolutely {
 		r.top = fromHere(top)
-	}
-	// The cluster's kustomization then lists Flux's files one by one.
-	if bundle.KustomizationIn(fluxDir) == "" && bundle.KustomizationIn(r.onDisk(r.cluster)) != "" {
-		r.flux = r.cluster
 	}
 }
 

@@ -74,9 +74,12 @@ func (s *site) addOverlay(wanted files, b *bundle.Bundle, chosen *chosenPolicy, 
 	}
 	o.Image = image
 	o.Policy = chosen.text
-	o.BundleSource = "cluster:Kustomization/" + s.sync.Namespace + "/" + s.sync.Name
-	o.Follows = s.following(b, chosen.Policy)
-	o.Secrets = s.variableSecrets()
+	o.BundleSource = "cluster:live/" + o.Namespace
+	if s.whyLive == "" {
+		o.BundleSource = "cluster:Kustomization/" + s.installer.Namespace + "/" + s.installer.Name
+		o.Follows = s.following(b, chosen.Policy)
+		o.Secrets = s.variableSecrets()
+	}
 	fresh, err := o.Files()
 	if err != nil {
 		return err
@@ -110,11 +113,11 @@ func (s *site) following(b *bundle.Bundle, p *policy.Policy) *overlay.Following 
 
 // variableSecrets returns the Secrets that a run must read, to build Flux's manifests as Flux does.
 func (s *site) variableSecrets() []string {
-	if s.sync.Spec.PostBuild == nil {
+	if s.installer.Spec.PostBuild == nil {
 		return nil
 	}
 	var names []string
-	for _, from := range s.sync.Spec.PostBuild.SubstituteFrom {
+	for _, from := range s.installer.Spec.PostBuild.SubstituteFrom {
 		if from.Kind == "Secret" {
 			names = append(names, from.Name)
 		}

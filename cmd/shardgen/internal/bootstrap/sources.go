@@ -39,6 +39,9 @@ func (a *artifact) rootOf(s *survey, source flux.Ref) string {
 // isRepository reports whether a source is that of Flux's own Kustomization, or has its address.
 func (a *artifact) isRepository(s *survey, source flux.Ref) bool {
 	own := sourceOf(a.sync)
+	if _, declared := s.objects[source]; s.guessing && !declared && source.Kind != "ExternalArtifact" {
+		return true
+	}
 	return source == own || s.address(source) != "" && s.address(source) == s.address(own)
 }
 

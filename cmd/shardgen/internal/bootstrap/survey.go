@@ -20,6 +20,8 @@ type survey struct {
 	objects map[flux.Ref]delivered
 	// unread are the Flux Kustomizations whose source is elsewhere, or that cannot be built offline.
 	unread []string
+	// guessing takes a source that the repository does not declare for the repository itself, as the operator's is.
+	guessing bool
 }
 
 // delivered is an object, and the Flux Kustomization that applies it.
@@ -30,7 +32,11 @@ type delivered struct {
 
 // survey follows the Flux Kustomizations in what Flux's own applies, and those in what they apply.
 func (a *artifact) survey(ctx context.Context, top objects) *survey {
-	s := &survey{objects: map[flux.Ref]delivered{}}
+	return a.explore(ctx, top, false)
+}
+
+func (a *artifact) explore(ctx context.Context, top objects, guessing bool) *survey {
+	s := &survey{objects: map[flux.Ref]delivered{}, guessing: guessing}
 	seen := map[flux.Ref]bool{kustomizationRef(a.sync): true}
 	var waiting []*kustomizev1.Kustomization
 	level := []*kustomizev1.Kustomization{a.sync}
@@ -67,13 +73,16 @@ func (a *artifact) survey(ctx context.Context, top objects) *survey {
 
 func (a *artifact) buildAll(ctx context.Context, s *survey, level []*kustomizev1.Kustomization, roots []string) []objects {
 	built := make([]objects, len(level))
-	failures := make([]error, len(level))
+	whole := make([]bool, len(level))
 	workqueue.ParallelizeUntil(ctx, runtime.GOMAXPROCS(0), len(level), func(i int) {
-		built[i], failures[i] = a.build(ctx, roots[i], level[i])
+		if result, err := a.folder(roots[i], level[i]).Build(ctx); err == nil {
+			built[i] = result.Objects
+			whole[i] = !result.Partial
+		}
 	})
-	for i, err := range failures {
-		if err != nil {
-			s.unread = append(s.unread, level[i].Name)
+	for i, k := range level {
+		if !whole[i] {
+			s.unread = append(s.unread, k.Name)
 		}
 	}
 	return built
@@ -84,7 +93,7 @@ func (s *survey) add(ctx context.Context, k *kustomizev1.Kustomization, built ob
 	withValues := s.withVariables(k)
 	var applied objects
 	for _, object := range built {
-		if _, isFlux := fluxKind(object); isFlux {
+		if _, isFlux := fluxKind(object); isFlux || object.GetKind() == "FluxInstance" {
 			object = object.DeepCopy()
 			_ = substitute(ctx, withValues, object) // with a faulty variable, it still counts as it is written
 		}

@@ -24,8 +24,10 @@ func (o *Overlay) base() (map[string][]byte, error) {
 		}
 		return err
 	})
+	follow := path.Join(BaseDir, followDir, KustomizationFile)
+	files[follow] = nil // an earlier overlay may have one
 	if err == nil && o.Follows != nil {
-		files[path.Join(BaseDir, followDir, KustomizationFile)], err = o.Follows.file()
+		files[follow], err = o.Follows.file()
 	}
 	return files, err
 }

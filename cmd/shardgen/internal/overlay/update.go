@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,9 +13,15 @@ import (
 
 const bundleSetting = "SHARDGEN_BUNDLE="
 
+var builtBundle = regexp.MustCompile(bundleSetting + `cluster:Kustomization/[\w./-]+`)
+
 // Update makes the kustomization.yaml of an earlier overlay run this one's image
 // and read its bundle. The owner's settings, patches and components stay.
 func (o *Overlay) Update(kustomization []byte) ([]byte, error) {
+	// An overlay that built the parents from a Kustomization follows the live ones once it cannot.
+	if strings.HasPrefix(o.BundleSource, "cluster:live/") {
+		kustomization = builtBundle.ReplaceAllLiteral(kustomization, []byte(bundleSetting+o.BundleSource))
+	}
 	var old types.Kustomization
 	if err := old.Unmarshal(kustomization); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package yamledit
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,74 +10,116 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// Insert is Append for a list at the top of someone else's file. It only adds text, in the
-// file's own form: lines that end in the comment or, in "[a, b]" and JSON, the item alone.
-// The parser does not tell where a value ends, so it tries places until one means the same as Append.
-func Insert(text []byte, list, item, comment string) ([]byte, error) {
-	wanted, err := Apply(text, Append(item, list))
+// Insert adds an item, given as YAML, to a list in someone else's document. It only adds text, in the
+// document's own form: lines that end in the comment or, in "[a, b]" and JSON, the item alone.
+// The parser does not tell where a value ends, so it tries places until one gives the right values.
+func Insert(text []byte, list []string, item, comment string) ([]byte, error) {
+	lines := strings.Split("- "+strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n  "), "\n")
+	for i := range lines {
+		lines[i] += " # " + comment + "\n"
+	}
+	parsed, err := yaml.Parse(strings.Join(lines, ""))
 	if err != nil {
 		return nil, err
 	}
-	doc, err := yaml.Parse(string(Unix(text)))
-	if err != nil {
-		return nil, err
-	}
-	for _, edited := range slices.Concat(withLines(string(text), doc, list, item, comment), withFlowItem(string(text), doc, list, item)) {
-		if sameValues([]byte(edited), wanted) {
-			return []byte(edited), nil
+	node := parsed.Content()[0]
+	// A text block on the last line may have to gain a line end.
+	for _, ending := range []string{"", "\n"} {
+		wanted, err := Apply(slices.Concat(text, []byte(ending)), appendNode(node, list))
+		if err != nil {
+			return nil, err
+		}
+		at := descend(yaml.MustParse(string(Unix(text))), list) // Apply has parsed it
+		for _, edited := range slices.Concat(at.withLines(string(text), lines, comment), at.withFlowItem(string(text), node)) {
+			if sameValues([]byte(edited), wanted) {
+				return []byte(edited), nil
+			}
 		}
 	}
-	return nil, errors.New("its " + list + " is not written as a plain list")
+	return nil, errors.New("its " + strings.Join(list, ".") + " is not written as a plain list")
+}
+
+// place is how far a path leads in a document.
+type place struct {
+	key, value *yaml.Node
+	// missing are the steps of the path that are not there.
+	missing []string
+	isJSON  bool
+}
+
+func descend(doc *yaml.RNode, path []string) place {
+	keys := doc.Content()
+	p := place{key: &yaml.Node{}, value: doc.YNode(), missing: path, isJSON: len(keys) > 0 && keys[0].Style == yaml.DoubleQuotedStyle}
+	for len(p.missing) > 0 {
+		field := yaml.NewRNode(p.value).Field(p.missing[0])
+		if field == nil {
+			break
+		}
+		p.key = field.Key.YNode()
+		p.value = field.Value.YNode()
+		p.missing = p.missing[1:]
+	}
+	return p
 }
 
 // withLines returns the text with the item's lines at each place where they may belong, the likeliest first.
-func withLines(text string, doc *yaml.RNode, list, item, comment string) []string {
-	margin := strings.Repeat(" ", doc.YNode().Column-1)
-	added := []string{margin + "- " + item}
-	if yaml.DeriveSeqIndentStyle(string(Unix([]byte(text)))) == string(yaml.WideSequenceStyle) {
-		added[0] = "  " + added[0]
+func (p place) withLines(text string, item []string, comment string) []string {
+	const step = "  "
+	isEmpty := len(p.value.Content) == 0
+	margin := strings.Repeat(" ", p.value.Column-1)
+	if isEmpty {
+		margin = strings.Repeat(" ", max(p.key.Column-1, 0))
 	}
-	after := 0
-	switch field := doc.Field(list); {
-	case field == nil:
-		added = []string{margin + list + ":", added[0]}
-	case len(field.Value.Content()) == 0:
-		after = field.Key.YNode().Line
-	default:
-		items := field.Value.Content()
-		after = items[len(items)-1].Line
-		added[0] = strings.Repeat(" ", field.Value.YNode().Column-1) + "- " + item
+	var block string
+	for i, name := range p.missing {
+		if i > 0 || isEmpty {
+			margin += step
+		}
+		block += margin + name + ": # " + comment + "\n"
 	}
-	end := string(withLineEnds([]byte("\n"), []byte(text)))
-	block := strings.Join(added, " # "+comment+end) + " # " + comment + end
+	isNewList := isEmpty || len(p.missing) > 0
+	if isNewList && yaml.DeriveSeqIndentStyle(string(Unix([]byte(text)))) == string(yaml.WideSequenceStyle) {
+		margin += step
+	}
+	block += margin + strings.Join(item, margin)
 
 	var results []string
 	lines := slices.Collect(strings.Lines(text))
-	for i := after; i <= len(lines); i++ {
+	for i := p.key.Line; i <= len(lines); i++ {
 		before := strings.Join(lines[:i], "")
+		added := block
 		if before != "" && !strings.HasSuffix(before, "\n") {
-			before += end
+			added = "\n" + block
 		}
-		results = append(results, before+block+strings.Join(lines[i:], ""))
+		results = append(results, before+string(withLineEnds([]byte(added), []byte(text)))+strings.Join(lines[i:], ""))
 	}
-	if doc.Field(list) == nil {
+	if len(p.missing) > 0 {
 		slices.Reverse(results) // a new field goes last
 	}
 	return results
 }
 
 // withFlowItem returns the text with the item before each bracket that may end its list, or with a new list before each brace.
-func withFlowItem(text string, doc *yaml.RNode, list, item string) []string {
-	name := list
-	if keys := doc.Content(); len(keys) > 0 && keys[0].Style == yaml.DoubleQuotedStyle {
-		name = strconv.Quote(list)
-		item = strconv.Quote(item)
+func (p place) withFlowItem(text string, node *yaml.Node) []string {
+	quote := func(word string) string {
+		if p.isJSON {
+			return strconv.Quote(word)
+		}
+		return word
 	}
-	closer := ']'
-	if doc.Field(list) == nil {
-		closer = '}'
-		item = name + ": [" + item + "]"
+	item := quote(node.Value)
+	if node.Kind == yaml.MappingNode {
+		encoded, _ := yaml.NewRNode(node).MarshalJSON() // it was just parsed
+		item = string(encoded)
 	}
+	item = "[" + item + "]"
+	for _, name := range slices.Backward(p.missing) {
+		item = "{" + quote(name) + ": " + item + "}"
+	}
+	// The outermost pair is the document's own.
+	closer := rune(item[len(item)-1])
+	item = item[1 : len(item)-1]
+
 	var results []string
 	for i, letter := range text {
 		if letter == closer {
@@ -86,4 +129,17 @@ func withFlowItem(text string, doc *yaml.RNode, list, item string) []string {
 		}
 	}
 	return results
+}
+
+var separator = regexp.MustCompile(`(?m)^---`)
+
+// Documents cuts a file before each "---", so that the parts join to the same bytes.
+func Documents(text []byte) [][]byte {
+	var documents [][]byte
+	start := 0
+	for _, at := range separator.FindAllIndex(text, -1) {
+		documents = append(documents, text[start:at[0]])
+		start = at[0]
+	}
+	return append(documents, text[start:])
 }

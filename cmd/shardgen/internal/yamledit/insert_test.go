@@ -28,7 +28,26 @@ func TestInsertAddsToAListHoweverItIsWritten(t *testing.T) {
 		{"before a last marker", "a:  1\n---\n", "a:  1\nlist: # ours\n- x # ours\n---\n"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			got, err := yamledit.Insert([]byte(c.text), "list", "x", "ours")
+			got, err := yamledit.Insert([]byte(c.text), []string{"list"}, "x", "ours")
+			require.NoError(t, err)
+			assert.Equal(t, c.want, string(got))
+		})
+	}
+}
+
+func TestInsertAddsAMapToAListAtAnyDepth(t *testing.T) {
+	item := func(margin string) string { return margin + "- k: v # ours\n" + margin + "  l: w # ours\n" }
+	for _, c := range []struct{ name, text, want string }{
+		{"there", "a:\n  b:\n  - x\n  c: 1\n", "a:\n  b:\n  - x\n" + item("  ") + "  c: 1\n"},
+		{"absent", "a:\n    c: 1\nd: 1\n", "a:\n    c: 1\n    b: # ours\n" + item("    ") + "d: 1\n"},
+		{"under an empty key", "a:\nd: 1\n", "a:\n  b: # ours\n" + item("  ") + "d: 1\n"},
+		{"with no step there", "d: 1\n", "d: 1\na: # ours\n  b: # ours\n" + item("  ")},
+		{"in empty brackets", "a:\n  b: [ ]\n", "a:\n  b: [{\"k\":\"v\",\"l\":\"w\"} ]\n"},
+		{"in empty braces", "a: {}\n", "a: {b: [{\"k\":\"v\",\"l\":\"w\"}]}\n"},
+		{"after a text with no last line end", "a:\n  b:\n  - |\n    x", "a:\n  b:\n  - |\n    x\n" + item("  ")},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got, err := yamledit.Insert([]byte(c.text), []string{"a", "b"}, "k: v\nl: w", "ours")
 			require.NoError(t, err)
 			assert.Equal(t, c.want, string(got))
 		})

@@ -68,15 +68,26 @@ func Remove(name string, path ...string) Edit {
 
 // Append adds a string to a list, which it makes if need be.
 func Append(item string, path ...string) Edit {
+	return appendNode(yaml.NewStringRNode(item).YNode(), path)
+}
+
+func appendNode(item *yaml.Node, path []string) Edit {
 	return func(doc *yaml.RNode) error {
-		list, err := doc.Pipe(yaml.LookupCreate(yaml.SequenceNode, path...))
-		if err != nil {
-			return err
+		list := doc
+		for i, step := range path {
+			kind := yaml.MappingNode
+			if i == len(path)-1 || yaml.IsListIndex(path[i+1]) {
+				kind = yaml.SequenceNode
+			}
+			var err error
+			if list, err = list.Pipe(yaml.LookupCreate(kind, step)); err != nil {
+				return err
+			}
+			if list.IsTaggedNull() { // a key with nothing after it
+				list.SetYNode(&yaml.Node{Kind: kind})
+			}
 		}
-		if list.IsTaggedNull() {
-			list.SetYNode(&yaml.Node{Kind: yaml.SequenceNode})
-		}
-		return list.PipeE(yaml.Append(yaml.NewStringRNode(item).YNode()))
+		return list.PipeE(yaml.Append(item))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
@@ -101,7 +102,7 @@ func (c cluster) awaitTeams(f *fleet, what string, passes func(object) bool) {
 func (c cluster) awaitApplied(name, revision string) {
 	c.Helper()
 	list := func() []object { return []object{c.object(kustomizations, namespace, name)} }
-	c.awaitAll(name+" to apply "+revision, 1, list, func(o object) bool { return o.Status.LastAppliedRevision == revision })
+	c.awaitAll(name+" to apply "+revision, 1, list, func(o object) bool { return strings.HasSuffix(o.Status.LastAppliedRevision, revision) })
 }
 
 // reconcileTeams has every object reconciled, by whichever controller has it now. Each goes after those that it needs.
