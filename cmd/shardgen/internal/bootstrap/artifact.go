@@ -43,15 +43,6 @@ type artifact struct {
 	patches []types.Patch
 }
 
-func newArtifact(r *repository, scratch string) (*artifact, error) {
-	scratch, err := filepath.EvalSymlinks(scratch)
-	if err != nil {
-		return nil, err
-	}
-	a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root")}
-	return a, a.copyRepository()
-}
-
 // copyRepository fills the copy anew.
 func (a *artifact) copyRepository() error {
 	patterns, err := sourceignore.LoadIgnorePatterns(a.top, nil)

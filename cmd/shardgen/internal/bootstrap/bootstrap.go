@@ -64,16 +64,12 @@ type files = map[string][]byte
 // Plan returns the changes. It has built the repository with and without them,
 // and refuses with a [problem.List] unless they do just what they should.
 func Plan(ctx context.Context, request Request) (*Result, error) {
-	r, err := locate(ctx, request.ClusterDir)
-	if err != nil {
-		return nil, err
-	}
 	scratch, err := os.MkdirTemp("", "shardgen-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	trial, err := newArtifact(r, scratch)
+	trial, err := open(ctx, request.ClusterDir, scratch)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +77,7 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	site, err := r.findSite(before.objects)
+	site, err := trial.findSite(before.objects)
 	if err != nil {
 		return nil, err
 	}
@@ -107,11 +103,11 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.checkCommit(ctx, wanted), trial.checkSharing(wanted)); err != nil {
+	if err := cmp.Or(trial.checkCommit(ctx, wanted), trial.checkSharing(wanted)); err != nil {
 		return nil, err
 	}
 	result.Warnings.Add(slices.Concat(listWarnings, parentWarnings, trial.warnOfTerraform())...)
-	result.Changes, err = changeset.Plan(r.top, wanted)
+	result.Changes, err = changeset.Plan(trial.top, wanted)
 	result.Restarts = slices.ContainsFunc(result.Changes, patchesParents)
 	site.warnOfBase(result)
 	return result, err
@@ -125,9 +121,6 @@ func patchesParents(c changeset.Change) bool {
 
 // baseline returns the cluster as its owner has it, without the parent patches and the anchor of an earlier run.
 func (a *artifact) baseline(ctx context.Context) (state, error) {
-	if err := a.discover(ctx); err != nil {
-		return state{}, err
-	}
 	emptied := files{}
 	for _, name := range []string{a.parentsPath(), a.anchorPath()} {
 		if exists(a.onDisk(name)) {

@@ -1,13 +1,35 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
-	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 )
+
+// open returns a copy of the repository, in the first layout under which Flux is found.
+func open(ctx context.Context, clusterDir, scratch string) (*artifact, error) {
+	layouts, refusal := locate(ctx, clusterDir)
+	scratch, err := filepath.EvalSymlinks(scratch)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range layouts {
+		a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root")}
+		if err := a.copyRepository(); err != nil {
+			return nil, err
+		}
+		err := a.discover(ctx)
+		if a.installer != nil {
+			return a, err
+		}
+		refusal = cmp.Or(refusal, err)
+	}
+	return nil, refusal
+}
 
 // discover follows the cluster's Kustomizations to what installs Flux: an instance of flux-operator, or else its manifests.
 func (a *artifact) discover(ctx context.Context) error {
@@ -39,10 +61,7 @@ func (a *artifact) discover(ctx context.Context) error {
 	case in == nil:
 		return a.followManifests()
 	}
-	err = a.followOperator(ctx, in)
-	a.installer = a.sync
-	a.flux = a.cluster
-	return err
+	return a.followOperator(ctx, in)
 }
 
 // followManifests finds the Kustomization that applies Flux's controllers, and the folder in which to patch them.
@@ -58,26 +77,5 @@ func (a *artifact) followManifests() error {
 	if a.installer != a.sync || isShared {
 		a.flux = pathOf(a.installer)
 	}
-	return nil
-}
-
-// syncBy takes the Kustomization that the operator makes, and its source, for Flux's own.
-func (a *artifact) syncBy(sync *kustomizev1.Kustomization, made objects) error {
-	holder := &a.instance.holder
-	applies := pathOf(sync)
-	// An image or a bucket may be made from a folder below the repository's top.
-	above, isBelow := strings.CutSuffix("/"+a.cluster, strings.TrimSuffix("/"+applies, "/."))
-	switch build := holder.by.Spec.PostBuild; {
-	case applies == a.cluster:
-	case isBelow && sync.Spec.SourceRef.Kind != "GitRepository":
-		a.top = a.onDisk(above)
-		a.cluster = applies
-	case build != nil && len(build.SubstituteFrom) > 0: // only the cluster may know a part of the path
-		sync.Spec.Path = a.cluster
-	default:
-		return a.refuse(a.cluster, "is not the sync.path of "+subject(holder.Resource)+", which is "+sync.Spec.Path, "pass that folder")
-	}
-	*a.sync = *sync // what the survey found refers to it
-	a.readIgnore(made)
 	return nil
 }

@@ -25,10 +25,6 @@ const patchByHand = `give its controllers the selector yourself, as "By hand" in
 
 // followOperator makes the instance stand for Flux's manifests, and its sync for Flux's own Kustomization.
 func (a *artifact) followOperator(ctx context.Context, in *instance) error {
-	if len(in.Sharding.Shards) > 0 {
-		return a.refuse(pathOf(in.holder.by), subject(in.holder.Resource)+" has flux-operator make shards",
-			`follow "Adopt existing shards" in the install guide`)
-	}
 	a.instance = in
 	a.whyLive = "flux-operator makes their manifests"
 	// A patch may need what the outline lacks. The operator is the judge of that one.
@@ -41,12 +37,36 @@ func (a *artifact) followOperator(ctx context.Context, in *instance) error {
 	if err != nil {
 		return err
 	}
-	if syncs, err := fluxKustomizations(made.Objects); err != nil || len(syncs) == 0 {
-		return err
-	} else if err := a.syncBy(syncs[0], made.Objects); err != nil {
+	if err := a.takeSync(made.Objects); err != nil {
 		return err
 	}
-	return a.copyRepository()
+	a.installer = a.sync
+	a.flux = a.cluster
+	if len(in.Sharding.Shards) > 0 {
+		return a.refuse(pathOf(in.holder.by), subject(in.holder.Resource)+" has flux-operator make shards",
+			`follow "Adopt existing shards" in the install guide`)
+	}
+	return a.copyRepository() // the source may ignore other files than was supposed
+}
+
+// takeSync takes the Kustomization that the operator makes, if any, for Flux's own.
+func (a *artifact) takeSync(made objects) error {
+	syncs, err := fluxKustomizations(made)
+	if len(syncs) == 0 {
+		return err
+	}
+	sync := syncs[0]
+	holder := a.instance.holder
+	isTop := a.gotk != "" || a.isClone() || sync.Spec.SourceRef.Kind != "GitRepository"
+	// Only the cluster may know the variables in a path.
+	hasVariables := holder.by.Spec.PostBuild != nil && len(holder.by.Spec.PostBuild.SubstituteFrom) > 0
+	if !isTop || pathOf(sync) != a.cluster && !hasVariables {
+		return a.refuse(a.cluster, "is not the sync.path of "+subject(holder.Resource)+", which is "+sync.Spec.Path, "pass that folder")
+	}
+	sync.Spec.Path = a.cluster
+	*a.sync = *sync // what the survey found refers to it
+	a.readIgnore(made)
+	return nil
 }
 
 // buildOutline returns what the operator would make of the instance with some patches.

@@ -188,7 +188,10 @@ func TestOneCommitInstallsOnFluxOperator(t *testing.T) {
 func TestTheDeliveryAndThePolicyFollowTheInstance(t *testing.T) {
 	fields := strings.NewReplacer("GitRepository", "OCIRepository\n  name: fleet", "clusters/prod", "./prod", "2.x", "2.x, imagePullSecret: mirror").
 		Replace(instanceFields) + "cluster: {multitenant: true}\ncomponents: [source-controller, kustomize-controller]\n"
-	r := newOperatorRepo(t, tree{instanceFile: fluxInstance(fields)})
+	r := newOperatorRepo(t, tree{
+		"clusters/flux/instance.yaml": fluxInstance(fields),
+		clusterDir + "/flux.yaml":     delivers("flux", "./flux", "sourceRef: {kind: OCIRepository, name: fleet}"),
+	})
 	r.bootstrap()
 
 	// The image is made from the folder clusters.
@@ -198,7 +201,7 @@ func TestTheDeliveryAndThePolicyFollowTheInstance(t *testing.T) {
 	assert.Equal(t, "kustomize-controller", installed.delivery.Spec.ServiceAccountName)
 	assert.Equal(t, "mirror", installed.job().ImagePullSecrets[0].Name)
 	assert.Len(t, installed.policy().Spec.Controllers, 1)
-	assert.Len(t, patchesOf(t, installed.cluster), 1)
+	assert.Len(t, patchesOf(t, image.applyFolder("flux")), 1)
 }
 
 func TestAChangedPolicyOverridesTheInstancesEarlierPatch(t *testing.T) {

@@ -45,14 +45,14 @@ type repository struct {
 	whyLive string
 }
 
-// locate returns the layout as far as the cluster's folder shows it by itself.
-func locate(ctx context.Context, clusterDir string) (*repository, error) {
+// locate returns the layouts that the cluster's folder allows, the likeliest first.
+func locate(ctx context.Context, clusterDir string) ([]*repository, error) {
 	fluxDir, err := findFlux(clusterDir)
 	if err != nil {
 		return nil, err
 	}
 	if fluxDir == "" {
-		return guessLayout(clusterDir)
+		return guessLayouts(clusterDir)
 	}
 	built, err := bundle.Folder{Path: fluxDir, Stock: newInstance(usualNamespace).outline()}.Build(ctx)
 	if err != nil {
@@ -60,7 +60,7 @@ func locate(ctx context.Context, clusterDir string) (*repository, error) {
 	}
 	candidates, err := fluxKustomizations(built.Objects)
 	if err != nil || len(candidates) == 0 {
-		return guessLayout(clusterDir)
+		return guessLayouts(clusterDir)
 	}
 	r := &repository{}
 	if err := r.findSync(candidates, clusterDir, fluxDir); err != nil {
@@ -73,31 +73,33 @@ func locate(ctx context.Context, clusterDir string) (*repository, error) {
 	if listsFiles || !slices.ContainsFunc(built.Objects, runsFlux) || exists(r.onDisk(path.Join(r.cluster, parentsFile))) {
 		r.flux = r.cluster
 	}
-	return r, nil
+	return []*repository{r}, nil
 }
 
 const usualNamespace = "flux-system"
 
-// guessLayout supposes that a Kustomization with the usual names applies the folder from the top of its clone.
-func guessLayout(clusterDir string) (*repository, error) {
+// guessLayouts supposes that a Kustomization with the usual names applies the folder. Its source's
+// top is that of the clone or, for an image or a bucket, any folder on the way down from there.
+func guessLayouts(clusterDir string) ([]*repository, error) {
 	dir, _, err := filesys.MakeFsOnDisk().CleanedAbs(clusterDir)
 	if err != nil {
 		return nil, err
 	}
-	top := dir.String()
-	for !exists(filepath.Join(top, ".git")) {
-		if top == filepath.Dir(top) {
-			return nil, problem.New(problem.Position{File: clusterDir}, "has no gotk-sync.yaml with a Flux Kustomization, and is in no Git clone",
-				passTheFolder+useInit)
+	var layouts []*repository
+	for top := dir.String(); top != filepath.Dir(top); top = filepath.Dir(top) {
+		sync := &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: usualNamespace, Name: usualNamespace}}
+		sync.Spec.Path = relative(top, dir.String())
+		r := &repository{}
+		r.settle(sync, top, dir.String(), filepath.IsAbs(clusterDir))
+		if layouts = slices.Insert(layouts, 0, r); r.isClone() {
+			return layouts, nil
 		}
-		top = filepath.Dir(top)
 	}
-	sync := &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: usualNamespace, Name: usualNamespace}}
-	sync.Spec.Path = relative(top, dir.String())
-	r := &repository{}
-	r.settle(sync, top, dir.String(), filepath.IsAbs(clusterDir))
-	return r, nil
+	return nil, problem.New(problem.Position{File: clusterDir},
+		"has no gotk-sync.yaml with a Flux Kustomization, and is in no Git clone", passTheFolder+useInit)
 }
+
+func (r *repository) isClone() bool { return exists(r.onDisk(".git")) }
 
 func (r *repository) readIgnore(built objects) {
 	for _, source := range built {
