@@ -82,6 +82,7 @@ func TestBootstrapOnFluxOperator(t *testing.T) {
 	c.shell(f.repository, "rm -r "+clusterDir+"/flux-system")
 	c.startOperator(f)
 	c.push(f.repository)
+	c.kubectl("create", "namespace", namespace)
 	c.shell(f.repository, "kubectl apply --server-side -f platform/flux.yaml")
 	c.kubectl("wait", "fluxinstance/flux", "--for=condition=Ready", "--timeout="+patience.String())
 	c.addTeams(f, 4)
