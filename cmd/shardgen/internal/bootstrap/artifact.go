@@ -1,13 +1,9 @@
 package bootstrap
 
 import (
-	"archive/tar"
-	"compress/gzip"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,13 +12,10 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
-	"github.com/opencontainers/go-digest"
-	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/changeset"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
-	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // artifact is a scratch copy of what source-controller would make of the
@@ -107,42 +100,6 @@ func write(dir string, changed files) error {
 		return err
 	}
 	return changes.Write()
-}
-
-// chooseBundle reads Flux's manifests as the Job would, with the same limits. If that is refused, the Job is to read the live parents.
-func (a *artifact) chooseBundle(ctx context.Context) error {
-	if a.whyLive != "" {
-		return nil
-	}
-	sum, err := a.pack("archive")
-	if err != nil {
-		return err
-	}
-	source := bundle.Artifact{Name: a.top, URL: "file:///archive", Digest: sum.String(), Path: pathOf(a.installer), Kustomization: a.installer}
-	source.PostBuild = a.postBuild(ctx)
-	_, err = bundle.Fetch(ctx, &http.Client{Transport: http.NewFileTransportFS(os.DirFS(a.scratch))}, source)
-	if refusal, refused := errors.AsType[problem.List](err); refused {
-		a.whyLive = "the Job cannot build them as Flux does (" + refusal[0].Position.String() + ": " + refusal[0].Message + ")"
-		return nil
-	}
-	return err
-}
-
-func (a *artifact) postBuild(ctx context.Context) func(*resource.Resource) error {
-	withValues := a.found.withVariables(a.installer)
-	return func(object *resource.Resource) error { return substitute(ctx, withValues, object) }
-}
-
-func (a *artifact) pack(name string) (digest.Digest, error) {
-	file, err := os.Create(filepath.Join(a.scratch, name))
-	if err != nil {
-		return "", err
-	}
-	sum := digest.SHA256.Digester()
-	zipped := gzip.NewWriter(io.MultiWriter(file, sum.Hash()))
-	archive := tar.NewWriter(zipped)
-	err = errors.Join(archive.AddFS(os.DirFS(a.root)), archive.Close(), zipped.Close(), file.Close())
-	return sum.Digest(), err
 }
 
 // build returns what kustomize-controller would apply for a Flux Kustomization whose source is at root.

@@ -134,7 +134,8 @@ func (a *artifact) baseline(ctx context.Context) (state, error) {
 	if err != nil {
 		return state{}, err
 	}
-	return found, a.chooseBundle(ctx)
+	a.whyLive, err = a.findWhyLive(ctx, found.bundle)
+	return found, err
 }
 
 // state builds the copy. An instance, if there is one, has the given patches.

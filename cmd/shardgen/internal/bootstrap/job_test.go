@@ -85,3 +85,14 @@ func TestTheJobsFileIsAWholeJobByItself(t *testing.T) {
 	assert.NotEmpty(t, job.Spec.Template.Spec.Containers[0].Name)
 	assert.Equal(t, corev1.RestartPolicyNever, job.Spec.Template.Spec.RestartPolicy)
 }
+
+func TestTheJobInheritsAChoiceOfNodesOnlyIfItsVariablesAreKnown(t *testing.T) {
+	r := newRepo(t, tree{fluxKustomization: plain + patched("Deployment", ".*", "{op: add, path: /spec/template/spec/nodeSelector, value: {pool: '${pool}'}}")})
+	r.replace(gotkSync, "  prune: true", "  prune: true\n  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}")
+	r.bootstrap()
+	assert.NotContains(t, r.commit().job().NodeSelector, "pool")
+
+	r.write(tree{clusterDir + "/vars.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: vars, namespace: flux-system}, data: {pool: platform}}"})
+	r.bootstrap()
+	assert.Equal(t, "platform", r.commit().job().NodeSelector["pool"])
+}

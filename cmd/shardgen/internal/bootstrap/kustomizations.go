@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/kustomize/api/resource"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
 )
 
@@ -46,6 +49,26 @@ func findKustomization(built objects, namespace, name string) (*kustomizev1.Kust
 		}
 	}
 	return nil, err
+}
+
+var variable = regexp.MustCompile(`\$\{(\w+)\}`)
+
+// postBuild substitutes the installer's variables in a parent. A choice of nodes that needs one which only the
+// cluster knows is dropped: left blank, it would have the Job inherit a choice of no node at all.
+func (a *artifact) postBuild(ctx context.Context) func(*resource.Resource) error {
+	k := a.found.withVariables(a.installer)
+	isUnknown := func(match []string) bool {
+		return k.Spec.PostBuild != nil && k.Spec.PostBuild.Substitute[match[1]] == ""
+	}
+	return func(object *resource.Resource) error {
+		pod, _ := object.Pipe(kyaml.Lookup("spec", "template", "spec")) // a Service has none
+		for _, name := range []string{"nodeSelector", "affinity"} {
+			if field := pod.Field(name); field != nil && slices.ContainsFunc(variable.FindAllStringSubmatch(field.Value.MustString(), -1), isUnknown) {
+				_ = pod.PipeE(kyaml.Clear(name))
+			}
+		}
+		return substitute(ctx, k, object)
+	}
 }
 
 // substitute fills in the variables that k has written out. Those that are only in the cluster take their defaults.

@@ -21,12 +21,9 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 )
 
-const patchByHand = `give its controllers the selector yourself, as "By hand" in the flux-operator guide shows`
-
 // followOperator makes the instance stand for Flux's manifests, and its sync for Flux's own Kustomization.
 func (a *artifact) followOperator(ctx context.Context, in *instance) error {
 	a.instance = in
-	a.whyLive = "flux-operator makes their manifests"
 	// A patch may need what the outline lacks. The operator is the judge of that one.
 	for _, patch := range in.Kustomize.Patches {
 		if _, err := a.buildOutline(ctx, append(slices.Clone(a.patches), patch)); err == nil {
@@ -116,7 +113,7 @@ func (a *artifact) patchInstance(ctx context.Context, wanted files, transformers
 		}
 	}
 	return a.refuse(pathOf(a.instance.holder.by), "the patches of "+subject(a.instance.holder.Resource)+" are in no file that can be edited",
-		patchByHand+", and run this again")
+		`give the controllers their selector yourself, as "Other ways in" in the install guide shows, and run this again`)
 }
 
 func oneToALine(patch string) string {

@@ -97,6 +97,19 @@ func TestTheJobGetsItsParentsFromAnyRepositoryThatFluxCanBuild(t *testing.T) {
 			tree{components: "", fluxKustomization: "resources: [" + remoteFlux + ", gotk-sync.yaml]\n"},
 			"cluster:live/flux-system", "manifests/install", clusterDir + "/flux-system",
 		},
+		"the artifact is served over mutual TLS": {
+			tree{fluxKustomization: plain + patched("Deployment", "source-controller",
+				"{op: add, path: /spec/template/spec/containers/0/args/-, value: --authorized-artifact-client-spiffe-id=spiffe://flux}")},
+			"cluster:live/flux-system", "no identity", clusterDir + "/flux-system",
+		},
+		"a parent uses a Secret that is generated from an encrypted file": {
+			tree{
+				gotkSync: strings.Replace(read(t, "testdata/gotk-sync.yaml"), "prune: true", "prune: true\n  decryption: {provider: sops}", 1),
+				fluxKustomization: plain + "secretGenerator: [{name: proxy, namespace: flux-system, literals: ['a=ENC[]']}]\n" +
+					patched("Deployment", "source-controller", "{op: add, path: /spec/template/spec/containers/0/envFrom, value: [{secretRef: {name: proxy}}]}"),
+			},
+			"cluster:live/flux-system", "only Flux can decrypt", clusterDir + "/flux-system",
+		},
 		"the cluster's kustomization takes the controllers from a base": {
 			tree{components: "", fluxKustomization: "resources: [gotk-sync.yaml]\n", "base/flux.yaml": stock(t),
 				topKustomization: "resources: [flux-system, teams.yaml, ../../base/flux.yaml]\n"},
