@@ -18,21 +18,34 @@ import (
 )
 
 // The version is that of stockBundle, whose images the node has.
-const instanceManifest = `apiVersion: fluxcd.controlplane.io/v1
-kind: FluxInstance
-metadata: {name: flux, namespace: flux-system}
-spec:
-  distribution: {version: 2.8.8, registry: ghcr.io/fluxcd}
-  cluster: {size: small}
-  sync: {kind: GitRepository, url: %q, ref: refs/heads/main, path: clusters/production, interval: 5s}
-  kustomize:
-    patches:
-      - target: {kind: Deployment}
-        patch: |
-          - {op: add, path: /spec/template/spec/nodeSelector/pool, value: platform}
+const instanceFields = `
+      distribution: {version: 2.8.8, registry: ghcr.io/fluxcd}
+      cluster: {size: small, networkPolicy: true}
+      sync: {kind: GitRepository, url: %q, ref: refs/heads/main, path: clusters/production, interval: 5s}
+      kustomize:
+        patches:
+          - target: {kind: Deployment}
+            patch: |
+              - {op: add, path: /spec/template/spec/nodeSelector/pool, value: platform}
 `
 
-// The instance is two steps from the root, so only its labels say what must stay on the parent.
+const bareInstance = `apiVersion: fluxcd.controlplane.io/v1
+kind: FluxInstance
+metadata: {name: flux, namespace: flux-system}
+spec:`
+
+// Its upgrade restarts the helm-controller that makes it.
+const instanceRelease = `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: core, namespace: flux-system}
+spec:
+  interval: 10m
+  chart: {spec: {chart: charts/flux-instance, sourceRef: {kind: GitRepository, name: flux-system}}}
+  upgrade: {remediation: {retries: 2}}
+  values:
+    instance:`
+
+// The instance is away from the root, so only its labels say what must stay on the parent. The quota needs CPU limits.
 const deliversInstance = `apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata: {name: platform, namespace: flux-system}
@@ -45,7 +58,7 @@ spec: {hard: {limits.cpu: "100"}}
 `
 
 // startOperator runs flux-operator beside the suite, from the checkout in E2E_OPERATOR, as its "make run" does.
-func (c cluster) startOperator(f *fleet) {
+func (c cluster) startOperator(f *fleet, instance string) {
 	checkout := os.Getenv("E2E_OPERATOR")
 	c.kubectl("apply", "--server-side", "-f", filepath.Join(checkout, "config/crd/bases"))
 	c.kubectl("wait", "crd", "--all", "--for=condition=Established")
@@ -58,7 +71,7 @@ func (c cluster) startOperator(f *fleet) {
 	require.NoError(c, operator.Start())
 	c.Cleanup(func() { _ = operator.Wait() })
 
-	c.write(f.repository, "platform/flux.yaml", fmt.Sprintf(instanceManifest, f.url))
+	c.write(f.repository, "platform/flux.yaml", instance+fmt.Sprintf(instanceFields, f.url))
 	c.write(f.repository, clusterDir+"/platform.yaml", deliversInstance)
 }
 
@@ -80,22 +93,28 @@ func TestBootstrapOnFluxOperator(t *testing.T) {
 	f := c.newFleet()
 	f.policyFile = clusterDir + "/shardgen/overlay/policy.yaml"
 	c.shell(f.repository, "rm -r "+clusterDir+"/flux-system")
-	c.startOperator(f)
+	c.write(f.repository, "charts/flux-instance/Chart.yaml", "{apiVersion: v2, name: flux-instance, version: 1.0.0}")
+	c.write(f.repository, "charts/flux-instance/templates/instance.yaml", bareInstance+" {{ toJson .Values.instance }}")
+	c.startOperator(f, instanceRelease)
 	c.push(f.repository)
 	c.kubectl("create", "namespace", namespace)
-	c.shell(f.repository, "kubectl apply --server-side -f platform/flux.yaml")
+	c.apply(fmt.Appendf(nil, bareInstance+instanceFields, f.url))
 	c.kubectl("wait", "fluxinstance/flux", "--for=condition=Ready", "--timeout="+patience.String())
 	c.addTeams(f, 4)
+	release := func() object { return c.object(helmReleases, namespace, "core") }
+	c.await("the instance's release", func() bool { return release().isReady() })
 
 	c.step("one commit puts every team on a shard", func(c cluster) {
-		c.Log(c.shell(f.repository, "shardgen bootstrap "+clusterDir+" --image "+shardgenImage+" && git diff"))
+		c.Log(c.shell(f.repository, "shardgen bootstrap "+clusterDir+" --image "+shardgenImage))
 		c.shortenGates(f)
 		began := time.Now()
 		require.Equal(c, []int32{0}, c.upgradeAfter(func() { c.push(f.repository) }).exits)
 		c.awaitSpread(f, 2)
 		c.Log("the teams are spread after", since(began))
 		assert.True(c, c.parentsHaveSelector())
-		assert.Empty(c, c.object(kustomizations, namespace, "platform").key(), "it delivers the FluxInstance")
+		c.await("the instance's release", func() bool { return release().isReady() })
+		c.Log(c.kubectl("get", "events", "--field-selector=involvedObject.name=core"))
+		assert.Empty(c, release().key()+c.object(kustomizations, namespace, "platform").key(), "they deliver the FluxInstance")
 		assert.Equal(c, "platform", get[batchv1.Job](c, upgradeJob).Spec.Template.Spec.NodeSelector["pool"])
 	})
 	c.step("a revert takes it all out", func(c cluster) {
@@ -106,7 +125,9 @@ func TestBootstrapOnFluxOperator(t *testing.T) {
 		c.awaitDeployments()
 		c.reconcileTeams()
 		c.Log("the parents have served every team after", since(began))
-		c.assertNeverUpgraded(f)
+		c.await("the instance's release", func() bool { return release().isReady() })
+		assert.False(c, c.parentsHaveSelector())
+		assert.NotContains(c, c.kubectl("get", "secrets", "--all-namespaces", "--selector=owner=helm,name!=core", "-o=name"), ".v2")
 	})
 }
 
@@ -123,7 +144,7 @@ func TestAMoveToFluxOperator(t *testing.T) {
 	shard := get[appsv1.Deployment](c, shard0).UID
 	anchor := c.kubectl("get", "clusterrole/shardgen-default-anchor", "--output=jsonpath={.metadata.uid}")
 
-	c.startOperator(f)
+	c.startOperator(f, bareInstance)
 	c.Log(c.shell(f.repository, bootstrap))
 	c.push(f.repository)
 	c.await("the operator to take over", func() bool {
