@@ -103,7 +103,7 @@ func Plan(ctx context.Context, request Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(trial.checkCommit(ctx, wanted), trial.checkSharing(wanted)); err != nil {
+	if err := cmp.Or(trial.checkCommit(ctx, wanted), trial.checkSharing(wanted, site)); err != nil {
 		return nil, err
 	}
 	result.Warnings.Add(slices.Concat(listWarnings, parentWarnings, trial.warnOfTerraform())...)

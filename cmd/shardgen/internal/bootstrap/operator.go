@@ -24,12 +24,7 @@ import (
 // followOperator makes the instance stand for Flux's manifests, and its sync for Flux's own Kustomization.
 func (a *artifact) followOperator(ctx context.Context, in *instance) error {
 	a.instance = in
-	// A patch may need what the outline lacks. The operator is the judge of that one.
-	for _, patch := range in.Kustomize.Patches {
-		if _, err := a.buildOutline(ctx, append(slices.Clone(a.patches), patch)); err == nil {
-			a.patches = append(a.patches, patch)
-		}
-	}
+	a.patches = a.fitting(ctx, in.Kustomize.Patches)
 	made, err := a.buildOutline(ctx, a.patches)
 	if err != nil {
 		return err
@@ -64,6 +59,19 @@ func (a *artifact) takeSync(made objects) error {
 	*a.sync = *sync // what the survey found refers to it
 	a.readIgnore(made)
 	return nil
+}
+
+// fitting leaves out each patch that needs what the outline lacks. The operator is the judge of those.
+func (a *artifact) fitting(ctx context.Context, patches []types.Patch) (fit []types.Patch) {
+	if _, err := a.buildOutline(ctx, patches); err == nil {
+		return patches
+	}
+	for _, patch := range patches {
+		if _, err := a.buildOutline(ctx, append(slices.Clone(fit), patch)); err == nil {
+			fit = append(fit, patch)
+		}
+	}
+	return fit
 }
 
 // buildOutline returns what the operator would make of the instance with some patches.
@@ -102,9 +110,9 @@ func (a *artifact) patchInstance(ctx context.Context, wanted files, transformers
 		}
 		for _, edited := range withPatches(original, items) {
 			patches := a.patchesWith(ctx, files{name: edited})
-			if earlier := len(a.instance.Kustomize.Patches); len(patches) == earlier+len(items) {
+			if len(patches) == len(a.instance.Kustomize.Patches)+len(items) {
 				wanted[name] = edited
-				a.patches = append(a.patches, patches[earlier:]...)
+				a.patches = a.fitting(ctx, patches)
 				return nil
 			}
 			if err := a.stage(files{name: original}); err != nil {

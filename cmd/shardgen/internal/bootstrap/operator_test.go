@@ -150,6 +150,11 @@ func TestOneCommitInstallsOnFluxOperator(t *testing.T) {
 			app + "/kustomization.yaml": "namespace: flux-system\nresources: [release.yaml]\nconfigurations: [names.yaml]\n" +
 				"configMapGenerator: [{name: values, files: [values.yaml]}]\n",
 		}, app},
+		"the cluster's kustomization adds to its patches": {tree{
+			instanceFile: fluxInstance(instanceFields + ownersPatches),
+			topKustomization: "resources:\n- flux-instance.yaml\n- teams.yaml\n" + patched("FluxInstance", "flux",
+				"{op: add, path: /spec/kustomize/patches/-, value: {target: {name: absent}, patch: '- {op: remove, path: /spec}'}}"),
+		}, clusterDir},
 		"a base, whose patches the cluster's replace": {tree{
 			"base/instance.yaml":      fluxInstance(strings.Replace(ownersPatches, "platform", "base", 1)),
 			"base/kustomization.yaml": "resources: [instance.yaml]\n",
@@ -202,6 +207,13 @@ func TestTheDeliveryAndThePolicyFollowTheInstance(t *testing.T) {
 	assert.Equal(t, "mirror", installed.job().ImagePullSecrets[0].Name)
 	assert.Len(t, installed.policy().Spec.Controllers, 1)
 	assert.Len(t, patchesOf(t, image.applyFolder("flux")), 1)
+}
+
+func TestAPatchThatOnlyTheOperatorCanJudgeHidesNoOther(t *testing.T) {
+	const ofRBAC = "    - patch: '{apiVersion: v1, kind: ServiceAccount, metadata: {name: source-controller, labels: {a: b}}}'\n"
+	r := newOperatorRepo(t, tree{instanceFile: fluxInstance(instanceFields + ownersPatches + ofRBAC)})
+	r.bootstrap()
+	assert.Equal(t, "platform", r.commit().job().NodeSelector["pool"])
 }
 
 func TestAChangedPolicyOverridesTheInstancesEarlierPatch(t *testing.T) {

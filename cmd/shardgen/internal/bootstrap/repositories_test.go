@@ -58,6 +58,13 @@ func TestAClusterThatBuildsOnAllOfThisOneIsNamed(t *testing.T) {
 	}).refuses(`prod/kustomization.yaml: \S+staging/kustomization.yaml builds on this too`)
 }
 
+func TestAnInstallThatItsOwnerHasSinceSharedIsUpgraded(t *testing.T) {
+	r := newRepo(t, tree{topKustomization: "resources: [flux-system, teams.yaml]\n"})
+	r.bootstrap()
+	r.write(tree{"clusters/staging/kustomization.yaml": "resources: [../prod]\n"})
+	assert.Len(t, r.bootstrap(func(request *Request) { request.Image.Tag = "v3" }).Changes, 1)
+}
+
 func TestNothingIsWrittenThroughALink(t *testing.T) {
 	r := newRepo(t, nil)
 	r.link("clusters/staging/flux-system", "../prod/flux-system")

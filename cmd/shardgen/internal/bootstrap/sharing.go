@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 )
@@ -117,11 +118,12 @@ func (a *artifact) otherUser(name string) string {
 	return ""
 }
 
-// checkSharing refuses to bring shardgen to another cluster. A file that has it already was shared by its owner.
-func (a *artifact) checkSharing(wanted files) error {
+// checkSharing refuses to bring shardgen to another cluster. What has it already was shared by its owner.
+func (a *artifact) checkSharing(wanted files, s *site) error {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		old, _ := os.ReadFile(a.onDisk(name)) // it may be new
-		if user := a.otherUser(name); user != "" && !bytes.Contains(old, []byte("shardgen")) {
+		installed := bytes.Contains(old, []byte(overlay.Name)) || s.hasOverlay() && strings.HasPrefix(name, s.overlay+"/")
+		if user := a.otherUser(name); user != "" && !installed {
 			return a.refuse(name, a.onDisk(user)+" builds on this too, so the change would reach another cluster",
 				"move what they share to a base, and give this cluster a file of its own that patches it")
 		}

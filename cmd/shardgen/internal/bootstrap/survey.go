@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/kustomize/api/resource"
 
+	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
@@ -38,6 +39,7 @@ func (a *artifact) survey(ctx context.Context, top objects) *survey {
 func (a *artifact) explore(ctx context.Context, top objects, guessing bool) *survey {
 	s := &survey{objects: map[flux.Ref]delivered{}, guessing: guessing}
 	seen := map[flux.Ref]bool{kustomizationRef(a.sync): true}
+	seen[flux.Ref{Kind: kustomizev1.KustomizationKind, Namespace: a.sync.Namespace, Name: overlay.Name}] = guessing // it holds no Flux
 	var waiting []*kustomizev1.Kustomization
 	level := []*kustomizev1.Kustomization{a.sync}
 	built := []objects{top}

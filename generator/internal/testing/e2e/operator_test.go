@@ -41,7 +41,6 @@ metadata: {name: core, namespace: flux-system}
 spec:
   interval: 10m
   chart: {spec: {chart: charts/flux-instance, sourceRef: {kind: GitRepository, name: flux-system}}}
-  upgrade: {remediation: {retries: 2}}
   values:
     instance:`
 
