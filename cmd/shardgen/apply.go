@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
 	"github.com/flux-shardgen/shardgen/generator/run"
-	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -105,32 +103,6 @@ func (a *app) standDown(ctx context.Context, in run.InCluster) *run.Result {
 		return &run.Result{Namespace: in.Namespace, Skipped: reason, Changes: []run.Change{}}
 	}
 	return nil
-}
-
-func (a *app) apply(ctx context.Context, options run.Options) (*run.Result, error) {
-	b, p, err := a.load(ctx, a.bundle, a.policy)
-	if exitCode(err) == exitFailed && p != nil && a.cluster != nil && !options.DryRun && ctx.Err() == nil {
-		// The shard that serves the bundle may be the very one that is down.
-		result, repairErr := a.cluster.Repair(ctx, options.InCluster.Namespace, p.Metadata.Name, options)
-		if result.Skipped != "" && repairErr == nil {
-			return result, nil
-		}
-		return result, errors.Join(fmt.Errorf("the bundle cannot be fetched, so the shards were only repaired: %w", err), repairErr)
-	}
-	if err != nil {
-		return nil, err
-	}
-	b.SetNamespace(options.InCluster.Namespace)
-	// Bad input is refused as such, even where the cluster is out of reach.
-	fleet, err := shard.Build(b, p, p.Keys())
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := a.connect(ctx)
-	if err != nil {
-		return run.NewResult(p.Metadata.Name, fleet.Namespace, false), err
-	}
-	return cluster.Apply(ctx, b, reconcile.Revision{Policy: p, Fleet: fleet}, options)
 }
 
 // finish prints a run, and returns what ends the command. The run's own failure wins over the check's.

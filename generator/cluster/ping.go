@@ -18,8 +18,8 @@ var errNoCanary = errors.New("it has no canary to ping")
 const busyAfter = 5 * time.Second
 
 // Ping goes on if one controller cannot be asked, which says nothing of the others.
-func (l *Live) Ping(ctx context.Context, controllers, inPassing []*health.Controller, until time.Time) error {
-	waiting := l.ask(ctx, slices.Concat(inPassing, controllers))
+func (l *Live) Ping(ctx context.Context, controllers []*health.Controller, until time.Time) error {
+	waiting := l.ask(ctx, controllers)
 	slow := func() []*health.Controller {
 		return slices.DeleteFunc(slices.Clone(controllers), func(c *health.Controller) bool { return waiting[c] == "" })
 	}
@@ -39,8 +39,8 @@ func (l *Live) Ping(ctx context.Context, controllers, inPassing []*health.Contro
 	if len(late) > 0 && time.Now().Before(until) {
 		l.log.Info("waiting for the canaries", "until", until.Truncate(time.Second))
 	}
-	// One that shows other work is not waited for: its neighbours have yet to be moved out of its queue.
-	for _, end := range []time.Time{time.Now().Add(min(busyAfter, time.Until(until))), until} {
+	// A controller that shows other work is not waited for: its neighbours have yet to be moved out of its queue.
+	for _, end := range []time.Time{time.Now(), time.Now().Add(min(busyAfter, time.Until(until))), until} {
 		if len(slow()) == 0 {
 			break
 		}
@@ -53,11 +53,6 @@ func (l *Live) Ping(ctx context.Context, controllers, inPassing []*health.Contro
 				l.fleet.Pings[c.ID()] = ping
 				delete(waiting, c)
 			}
-		}
-	}
-	for _, c := range inPassing {
-		if waiting[c] != "" {
-			delete(l.fleet.Pings, c.ID())
 		}
 	}
 	if len(late) == 0 {

@@ -91,6 +91,11 @@ func (p *Preview) Compare(ctx context.Context, wants []run.Want) []run.Compariso
 	return comparisons
 }
 
+// Fetch takes it that every shard serves the artifacts that it would be given.
+func (*Preview) Fetch(context.Context, *health.Controller, *flux.Object) error {
+	return nil
+}
+
 func (p *Preview) Apply(_ context.Context, wants []run.Want) []run.Applied {
 	for _, want := range wants {
 		id := manifest.IDOf(want)
@@ -158,7 +163,7 @@ func (p *Preview) Disown(ctx context.Context, resource *health.Resource, _ strin
 	return p.Delete(ctx, resource, p.now)
 }
 
-func (p *Preview) Ping(_ context.Context, controllers, _ []*health.Controller, _ time.Time) error {
+func (p *Preview) Ping(_ context.Context, controllers []*health.Controller, _ time.Time) error {
 	for _, c := range controllers {
 		p.fleet.Pings[c.ID()] = health.Ping{Verdict: health.Healthy, Process: c.Deployment.Pod.Process()}
 	}

@@ -70,13 +70,16 @@ func (l *Live) apply(ctx context.Context, want run.Want) (inSync string, err err
 	return inSync, nil
 }
 
-// Kill leaves a grace of one second. With none, the pod would be gone from the API before anyone knew that its process was.
+// Kill first leaves a grace of one second. With none, the pod would be gone from the API before anyone knew that its process was.
 func (l *Live) Kill(ctx context.Context, pod *corev1.Pod) error {
 	if err := l.lease.confirm(ctx); err != nil {
 		return err
 	}
 	pod = pod.DeepCopy()
 	pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+	if health.Killed(pod) {
+		return l.client.Delete(ctx, pod, client.GracePeriodSeconds(0))
+	}
 	return l.client.Delete(ctx, pod, client.GracePeriodSeconds(1))
 }
 

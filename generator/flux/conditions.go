@@ -3,6 +3,7 @@ package flux
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,15 +14,23 @@ import (
 
 const finalizer = "finalizers.fluxcd.io"
 
-// AwaitsSource is the reason that helm-controller gives while a release's chart is being fetched.
-const AwaitsSource = "SourceNotReady"
+// Reasons for which an object is not Ready.
+const (
+	// AwaitsSource is helm-controller's while a release's chart is being fetched.
+	AwaitsSource = "SourceNotReady"
+	// NoStatus is shardgen's own, for a release that has been given its finalizer and nothing more.
+	NoStatus       = "it has no status; check its sourceRef"
+	artifactFailed = "ArtifactFailed"
+)
 
 // The conditions in which helm-controller records how an action ended.
 const (
 	released    = "Released"
-	remediated  = "Remediated"
 	testSuccess = "TestSuccess"
 )
+
+// attemptEnded matches the reasons that a Helm action leaves behind.
+var attemptEnded = regexp.MustCompile(`^(Install|Upgrade|Test|Rollback|Uninstall)(Failed|Succeeded)$`)
 
 // condition returns the one of a type, or a blank one.
 func (w *Wire) condition(conditionType string) metav1.Condition {
@@ -65,13 +74,18 @@ func (w *Wire) readConditions(o *Object) {
 		o.InFlight = w.is(fluxmeta.ReconcilingCondition, metav1.ConditionTrue)
 		o.Building = o.InFlight && strings.HasPrefix(w.condition(fluxmeta.ReconcilingCondition).Message, "Building manifests")
 	}
+	reconciling := w.condition(fluxmeta.ReconcilingCondition)
+	o.Unfinished = reconciling.Status == metav1.ConditionTrue && reconciling.Reason != fluxmeta.ProgressingWithRetryReason
 	o.Stake = w.stake(o)
+	if o.Waiting != "" {
+		o.Message = ready.Message
+	}
 
 	// helm-controller adds its finalizer, and writes nothing more, for a release whose HelmChart it cannot create.
 	blank := len(w.Status.Conditions) == 0 && slices.Contains(w.Metadata.Finalizers, finalizer)
 	if o.Kind == HelmRelease.Kind && blank && !o.Observed && !o.Deleting {
 		o.Observed = true
-		o.Waiting = "it has no status; check its sourceRef"
+		o.Waiting = NoStatus
 	}
 	// A deletion is never done while the object is still here, unless it says why.
 	if o.Deleting && o.Waiting == "" {
@@ -92,6 +106,8 @@ func (w *Wire) helmAction() string {
 
 func (w *Wire) stake(o *Object) Stake {
 	switch {
+	case !o.Deleting && o.Unfinished && w.helmAction() == "" && attemptEnded.MatchString(o.Waiting):
+		return Reconcile // the next attempt has begun, and Ready still speaks of the last
 	case !o.InFlight && !o.Deleting:
 		return Nothing
 	case o.Kind == HelmRelease.Kind:
@@ -109,8 +125,10 @@ func (w *Wire) helmStake(o *Object) Stake {
 		return Nothing
 	case o.Deleting:
 		return HelmAction
-	case w.retries(), ready.Message == "correcting cluster drift":
+	case ready.Message == "correcting cluster drift":
 		return Nothing
+	case w.retriesWithoutBound():
+		return Reconcile
 	// A renamed release is uninstalled with no word of it, while Ready still speaks of the generation before.
 	case w.helmAction() != "", !o.Ready, w.Status.ObservedGeneration < w.Metadata.Generation:
 		return HelmAction
@@ -118,17 +136,15 @@ func (w *Wire) helmStake(o *Object) Stake {
 	return Reconcile
 }
 
-// retries reports whether a release is repeating an action that has failed.
-// The first rollback after a failed upgrade is new work.
-func (w *Wire) retries() bool {
-	failures := w.Status.InstallFailures + w.Status.UpgradeFailures
-	testFailed := w.is(testSuccess, metav1.ConditionFalse)
-	switch w.helmAction() {
-	case "rollback", "uninstall":
-		return failures > 1 || w.is(remediated, metav1.ConditionFalse)
-	case "test":
-		return failures > 1 || testFailed
+// retriesWithoutBound reports whether a release has failed three times, and more often than its remediation
+// allows for. That covers retries: -1, the RetryOnFailure strategy, and a rollback that keeps failing.
+func (w *Wire) retriesWithoutBound() bool {
+	const enough = 3
+	action := w.Spec.Upgrade
+	if w.Status.LastAction == "install" {
+		action = w.Spec.Install
 	}
-	// The counts outlast a success.
-	return failures > 0 && (testFailed || !w.is(released, metav1.ConditionTrue))
+	// The count outlasts a success.
+	failing := !w.is(released, metav1.ConditionTrue) || w.is(testSuccess, metav1.ConditionFalse)
+	return failing && w.Status.Failures >= enough && w.Status.Failures > action.Remediation.Retries+1
 }

@@ -40,7 +40,8 @@ func TestWhatIsAtStakeInAnObject(t *testing.T) {
 	status := func(fields string, conditions ...string) string {
 		return fmt.Sprintf("status: {%s conditions: [%s]}", fields, strings.Join(conditions, ", "))
 	}
-	const observed, failedOnce, failedTwice = "observedGeneration: 2,", "upgradeFailures: 1,", "upgradeFailures: 2,"
+	const observed, failedOnce, failedTwice, failedThrice = "observedGeneration: 2,", "failures: 1,", "failures: 2,", "failures: 3,"
+	retries := func(n int) string { return fmt.Sprintf("spec: {upgrade: {remediation: {retries: %d}}}\n", n) }
 	for name, tt := range map[string]struct {
 		kind     flux.Kind
 		fields   string
@@ -54,10 +55,14 @@ func TestWhatIsAtStakeInAnObject(t *testing.T) {
 		"a test":                              {flux.HelmRelease, status(observed, ready, running("test")), true, flux.HelmAction},
 		"the uninstall of a renamed release":  {flux.HelmRelease, status("observedGeneration: 1,", ready, preparing), true, flux.HelmAction},
 		"the first rollback":                  {flux.HelmRelease, status(failedOnce, failed, running("rollback")), true, flux.HelmAction},
-		"a rollback that has failed before":   {flux.HelmRelease, status(failedOnce, failed, running("rollback"), "{type: Remediated, status: 'False'}"), true, flux.Nothing},
-		"the second rollback":                 {flux.HelmRelease, status(failedTwice, failed, running("rollback")), true, flux.Nothing},
-		"an upgrade that is tried again":      {flux.HelmRelease, status(failedOnce, unknown, running("upgrade")), true, flux.Nothing},
-		"an upgrade after one that succeeded": {flux.HelmRelease, status(failedTwice, unknown, released, running("upgrade")), true, flux.HelmAction},
+		"the second rollback":                 {flux.HelmRelease, status(failedTwice, failed, running("rollback")), true, flux.HelmAction},
+		"a rollback that keeps failing":       {flux.HelmRelease, status(failedThrice, failed, running("rollback")), true, flux.Reconcile},
+		"a second attempt":                    {flux.HelmRelease, retries(1) + status(failedOnce, unknown, running("upgrade")), true, flux.HelmAction},
+		"the moment before it":                {flux.HelmRelease, status(failedOnce, "{type: Ready, status: 'False', reason: UpgradeFailed}", preparing), false, flux.Reconcile},
+		"the last of four attempts":           {flux.HelmRelease, retries(3) + status(failedThrice, unknown, running("upgrade")), true, flux.HelmAction},
+		"the third of endless attempts":       {flux.HelmRelease, retries(-1) + status(failedTwice, unknown, running("upgrade")), true, flux.HelmAction},
+		"the fourth of endless attempts":      {flux.HelmRelease, retries(-1) + status(failedThrice, unknown, running("upgrade")), true, flux.Reconcile},
+		"an upgrade after one that succeeded": {flux.HelmRelease, status(failedThrice, unknown, released, running("upgrade")), true, flux.HelmAction},
 		"the wait for a retry":                {flux.HelmRelease, status(failedOnce, unknown, backsOff), false, flux.Nothing},
 		"a correction of drift":               {flux.HelmRelease, status(observed, drifted, running("correct cluster drift")), true, flux.Nothing},
 		"an uninstall":                        {flux.HelmRelease, deleted + status(observed, failed), false, flux.HelmAction},
@@ -80,5 +85,16 @@ func TestATimeoutIsTheLongestThatAnyActionHas(t *testing.T) {
 		"{timeout: 1m, install: {timeout: 30m}}": 30 * time.Minute,
 	} {
 		assert.Equal(t, want, read(t, flux.HelmRelease, "spec: "+spec).Timeout, spec)
+	}
+}
+
+// The messages are those of helm-controller v1.5.0.
+func TestOnlyAFetchThatCouldNotConnectIsUnfetched(t *testing.T) {
+	for message, want := range map[string]bool{
+		"Could not load chart: GET http://source-controller/a.tgz giving up after 10 attempt(s): dial tcp: i/o timeout": true,
+		"Source not ready: artifact not found. Retrying in 30s":                                                         false,
+	} {
+		status := fmt.Sprintf("status: {conditions: [{type: Ready, status: 'False', reason: ArtifactFailed, message: %q}]}", message)
+		assert.Equal(t, want, read(t, flux.HelmRelease, status).Unfetched(), message)
 	}
 }

@@ -28,3 +28,8 @@ func MergeGates(lines ...Args) string {
 	slices.Reverse(merged)
 	return strings.Join(merged, ",")
 }
+
+// WatchesMemory reports whether a controller stops itself when it nears its memory limit, before the kernel would.
+func (a Args) WatchesMemory() bool {
+	return slices.Contains(strings.Split(MergeGates(a), ","), "OOMWatch=true")
+}

@@ -27,19 +27,23 @@ type Object struct {
 	// Beats is true of the kinds that write their status on every reconcile, idle ones too.
 	Beats    bool
 	Interval time.Duration
+	// RetryInterval is how long a Kustomization waits after a failure.
+	RetryInterval time.Duration
 	// Timeout is the longest that one step of a reconcile may take. 0 stands for DefaultTimeout.
 	Timeout time.Duration
 
 	Ready bool
-	// Waiting is the reason why it is Stalled or not Ready, if it is.
-	Waiting string
+	// Waiting is the reason why it is Stalled or not Ready, if it is. Message is what its controller says of that.
+	Waiting, Message string
 	// InFlight is true while a reconcile holds a worker.
 	InFlight bool
 	// Building is true of a Kustomization in flight that is being built, or waits for its turn to be.
-	Building  bool
-	Deleting  bool
-	Stake     Stake
-	Suspended bool
+	Building bool
+	// Unfinished is true of a reconcile that began and left no word of its end, even one that leaves Ready false meanwhile.
+	Unfinished bool
+	Deleting   bool
+	Stake      Stake
+	Suspended  bool
 	// Static objects have no controller, as with an OCI HelmRepository.
 	Static bool
 	// Artifact is the URL of its artifact, if it has one.
@@ -50,6 +54,8 @@ type Object struct {
 	Handled string
 	// TargetNamespace is where its work lands, if it says.
 	TargetNamespace string
+	// Remote is true if its work lands in another cluster.
+	Remote bool
 
 	// Needs are the objects that must have its key. Reads are sources that need not.
 	Needs, Reads []Ref
@@ -64,10 +70,10 @@ type Stake int
 
 // The stakes, from the lowest.
 const (
-	// Nothing is at stake in an idle object, in work that has failed and is
-	// being tried again, or in a wait for health checks.
+	// Nothing is at stake in an idle object, or in a wait for health checks.
 	Nothing Stake = iota
 	// Reconcile is work that a restart only repeats, and that two controllers would do at once after a move.
+	// It covers a release that retries without bound, and has failed three times.
 	Reconcile
 	// HelmAction is work that a restart cancels. An install is then redone as an upgrade, without its hooks.
 	HelmAction
@@ -109,4 +115,22 @@ func (o *Object) ArtifactHost() string {
 // MissedBeat reports whether an object that works has gone unreconciled for its interval, and some more.
 func (o *Object) MissedBeat(now time.Time, slack time.Duration) bool {
 	return o.Beats && o.Waiting == "" && o.Interval > 0 && now.Sub(o.Heartbeat) > o.Interval+slack
+}
+
+// Unfetched reports whether an object's controller has given up on reaching its artifact. A fetch that
+// cannot connect is retried inside the reconcile for minutes first, whereas a 404 ends it at once.
+func (o *Object) Unfetched() bool {
+	return o.Waiting == artifactFailed && strings.Contains(o.Message, "giving up after")
+}
+
+// ChecksHealth reports whether a Kustomization has applied, and holds its worker only to wait on health checks.
+func (o *Object) ChecksHealth() bool {
+	return o.Kind == Kustomization.Kind && o.InFlight && o.Stake == Nothing
+}
+
+// ParseRef reads what [Ref.String] writes.
+func ParseRef(text string) (r Ref) {
+	r.Kind, text, _ = strings.Cut(text, "/")
+	r.Namespace, r.Name, _ = strings.Cut(text, "/")
+	return r
 }

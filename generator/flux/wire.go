@@ -28,7 +28,9 @@ type Wire struct {
 		wireReferences
 		Suspend   bool       `json:"suspend"`
 		Interval  string     `json:"interval"`
+		Retry     string     `json:"retryInterval"`
 		Timeout   string     `json:"timeout"`
+		Remote    *struct{}  `json:"kubeConfig"`
 		Type      string     `json:"type"`
 		Target    string     `json:"targetNamespace"`
 		Install   wireAction `json:"install"`
@@ -40,8 +42,8 @@ type Wire struct {
 	Status struct {
 		ObservedGeneration int64           `json:"observedGeneration"`
 		Conditions         []wireCondition `json:"conditions"`
-		InstallFailures    int             `json:"installFailures"`
-		UpgradeFailures    int             `json:"upgradeFailures"`
+		Failures           int             `json:"failures"`
+		LastAction         string          `json:"lastAttemptedReleaseAction"`
 		Handled            string          `json:"lastHandledReconcileAt"`
 		LastScan           *struct{}       `json:"lastScanResult"`
 		Artifact           struct {
@@ -57,7 +59,10 @@ type wireCondition struct {
 }
 
 type wireAction struct {
-	Timeout string `json:"timeout"`
+	Timeout     string `json:"timeout"`
+	Remediation struct {
+		Retries int `json:"retries"`
+	} `json:"remediation"`
 }
 
 type wireManager struct {
@@ -89,6 +94,7 @@ func (w *Wire) Object(kind Kind, misfit error) *Object {
 		Changed:         latest(m.CreationTimestamp, m.DeletionTimestamp),
 		Beats:           kind.Heartbeat,
 		Interval:        duration(w.Spec.Interval),
+		RetryInterval:   duration(cmp.Or(w.Spec.Retry, w.Spec.Interval)),
 		Timeout:         w.timeout(kind),
 		Deleting:        !m.DeletionTimestamp.IsZero(),
 		Suspended:       w.Spec.Suspend || strings.EqualFold(m.Annotations.Reconcile, "disabled"),
@@ -96,6 +102,7 @@ func (w *Wire) Object(kind Kind, misfit error) *Object {
 		Artifact:        w.Status.Artifact.URL,
 		Handled:         w.Status.Handled,
 		TargetNamespace: w.Spec.Target,
+		Remote:          w.Spec.Remote != nil,
 	}
 	w.readManagers(o)
 	w.Spec.readReferences(o, kind)

@@ -13,17 +13,21 @@ import (
 type Checked struct {
 	*Controller
 	Verdict Verdict
-	// Cause says why it is down or unreadable.
+	// Cause says why it is down, unreadable or unfit.
 	Cause string
 	// Cure is the command that would mend it if it turns out not to work, where one is known.
 	Cure string
+	// Parent is true if it takes the objects that have no key, beside shardgen's shards.
+	Parent bool
+	// RollingOut is true while it is being restarted.
+	RollingOut bool
 
 	// Key is set for shardgen's own shards, as are the fields that follow.
 	Key      string
 	Paused   bool
 	Draining bool
-	// RollingOut is true while a run is restarting it.
-	RollingOut bool
+	// State is that of its key, under placement.
+	State string
 }
 
 // Assessment gathers objects one at a time, and keeps only what the report
@@ -131,7 +135,7 @@ func (c Checked) ready() bool { return c.Deployment.Pod.Ready && c.Verdict != Do
 
 // failing reports whether none of the controller's objects is served.
 func (c Checked) failing() bool {
-	return !c.RollingOut && (!c.ready() || c.Verdict == Silent || c.Verdict == Unreadable)
+	return !c.RollingOut && (!c.ready() || c.Verdict == Silent || c.Verdict == Unreadable || c.Verdict == Unfit)
 }
 
 func (c Checked) subject() string {
@@ -184,7 +188,7 @@ func (t *tally) row(verdict Verdict) Row {
 	return Row{
 		Name: d.Name, Namespace: d.Namespace, Controller: t.Name, Key: t.Key, Version: t.Version(),
 		Ready: t.ready(), Restarts: d.Pod.Restarts, Objects: t.objects, Verdict: verdict,
-		Paused: t.Paused, Draining: t.Draining, OldestHeartbeatSeconds: int64(t.oldest / time.Second),
+		Paused: t.Paused, Draining: t.Draining, State: t.State, OldestHeartbeatSeconds: int64(t.oldest / time.Second),
 	}
 }
 
@@ -226,9 +230,12 @@ func (a *Assessment) concludeFailing(t *tally) Verdict {
 		next := "check its " + flux.AdvertiseFlag + ", and the Service of that name"
 		a.raise(t.problem(Unreadable, "works, but its artifacts cannot be fetched: "+t.Cause, next, stranded), Unserved)
 		return Unreadable
+	case Unfit:
+		a.raise(t.problem(Unfit, "is Ready, but cannot do real work: "+t.Cause, t.logs()+", and compare what its pod may reach with its parent's", stranded), Unserved)
+		return Unfit
 	}
-	// A controller of someone else's that has no work may be down on purpose.
-	if t.Key != "" || len(stranded) > 0 {
+	// Any other controller that has no work may be down on purpose.
+	if t.Key != "" || t.Parent || len(stranded) > 0 {
 		cause := "has no ready pod: " + cmp.Or(t.Cause, "the cause is unknown")
 		a.raise(t.problem(Down, cause, t.kubectl("describe"), stranded), Unserved)
 	}

@@ -77,6 +77,25 @@ func (c *Controller) IsParent(keyLabel string) bool {
 	return c.Deployment.Labels[owner.RoleLabel] != "shard" && c.Watch.IsParent(keyLabel)
 }
 
+// Ready reports whether the controller's own container is, whatever the others in its pod are.
+func (c *Controller) Ready() bool { return c.status() != nil && c.status().Ready }
+
+// Blaming returns its pod with a fault that the pod's status does not show, so that the controller's log can explain that.
+func (c *Controller) Blaming(cause string) Pod {
+	return Pod{Current: c.Deployment.Pod.Current, Container: c.status(), Cause: cause}
+}
+
+func (c *Controller) status() *corev1.ContainerStatus {
+	if pod := c.Deployment.Pod.Current; pod != nil {
+		for _, status := range pod.Status.ContainerStatuses {
+			if status.Name == c.Container.Name {
+				return &status
+			}
+		}
+	}
+	return nil
+}
+
 // Version returns that of its image.
 func (c *Controller) Version() string { return flux.Version(c.Container.Image) }
 

@@ -4,11 +4,14 @@ package health
 
 import (
 	"slices"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
@@ -132,6 +135,14 @@ func (f *Fleet) Pod(shard string) Pod {
 	return Pod{Cause: "its Deployment has gone"}
 }
 
+// UnavailableSince returns when a shard lost its last ready pod, or the zero time if it has one or that is unknown.
+func (f *Fleet) UnavailableSince(shard string) time.Time {
+	if d := f.Deployment(shard); d != nil {
+		return d.UnavailableSince()
+	}
+	return time.Time{}
+}
+
 // Instances returns every live instance of a controller.
 func (f *Fleet) Instances(controller string) (found []*Controller) {
 	for _, d := range f.Deployments {
@@ -161,4 +172,38 @@ func (f *Fleet) Canary(c *Controller) *Resource {
 		return nil
 	}
 	return canary
+}
+
+// Parents returns the controllers in the namespace that take the objects with no key. Without a shard, none is the policy's concern.
+func (f *Fleet) Parents() (parents []*Controller) {
+	shards := f.Shards()
+	if len(shards) == 0 {
+		return nil
+	}
+	for _, name := range flux.Names() {
+		if parent := f.Parent(name, companion.KeyLabel(shards[0].Deployment), ""); parent != nil {
+			parents = append(parents, parent)
+		}
+	}
+	return parents
+}
+
+// Rival names a Deployment or a pod, other than a shard's own, that watches some of the objects that
+// the shard would. Leaves is true of a pod whose Deployment has gone, or has been given another selector.
+func (f *Fleet) Rival(shard *appsv1.Deployment) (name string, leaves bool) {
+	controller := shard.Labels[owner.ControllerLabel]
+	watch := companion.Watch(shard)
+	for _, c := range f.Instances(controller) {
+		if d := c.Deployment; d != f.Deployment(shard.Name) && d.Running() && watch.Overlaps(c.Watch) {
+			return manifest.Subject(d), false
+		}
+	}
+	own := f.Pod(shard.Name).All
+	for _, pod := range f.Pods {
+		other, found := WatchOf(pod, controller)
+		if found && pod.Labels[owner.NameLabel] != shard.Name && !slices.Contains(own, pod) && watch.Overlaps(other) {
+			return manifest.SubjectOf("Pod", pod.Namespace, pod.Name), true
+		}
+	}
+	return "", false
 }

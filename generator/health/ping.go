@@ -1,6 +1,7 @@
 package health
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -86,16 +87,21 @@ func (f *Fleet) Unasked(shards ...string) (unasked []*Controller) {
 	return unasked
 }
 
-// UnaskedParents is Unasked for the controllers that are not the policy's, and that it has a canary for.
-func (f *Fleet) UnaskedParents() (unasked []*Controller) {
+// Askable returns the controllers that are Ready, that the policy has a canary for, and whose current process has not been pinged.
+func (f *Fleet) Askable() (unasked []*Controller) {
 	for _, d := range f.Deployments {
 		for _, c := range d.Controllers {
-			if f.awaitsPing(c) && !f.Owns(d) && f.Canary(c) != nil {
+			if f.awaitsPing(c) && f.Canary(c) != nil {
 				unasked = append(unasked, c)
 			}
 		}
 	}
 	return unasked
+}
+
+// UnaskedParents is Askable, less the policy's shards.
+func (f *Fleet) UnaskedParents() []*Controller {
+	return slices.DeleteFunc(f.Askable(), func(c *Controller) bool { return f.Owns(c.Deployment) })
 }
 
 func (f *Fleet) awaitsPing(c *Controller) bool {

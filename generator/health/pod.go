@@ -49,17 +49,39 @@ func (p Pod) Process() Process {
 // Crashes reports whether it keeps crashing, whether or not it is ready this instant.
 func (p Pod) Crashes() bool { return p.CrashLoop || p.Crashing }
 
-// OutOfMemory reports whether the container at fault was last killed for its memory.
+// Crashed reports whether its process has exited lately, whether or not it is back.
+func (p Pod) Crashed() bool { return p.Container != nil && !p.Stuck && lastExit(*p.Container) != nil }
+
+// OutOfMemory reports whether the container at fault last ended for its memory.
 func (p Pod) OutOfMemory() bool {
-	return p.Container != nil && MemoryKill(*p.Container) != nil
+	return p.Container != nil && p.MemoryKill(*p.Container) != nil
 }
 
-// MemoryKill returns a container's last exit if that was a kill for memory, or nil.
+func lastExit(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+}
+
+// MemoryKill is [Pod.MemoryKill] for a pod that is not at hand.
 func MemoryKill(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
-	if last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); last != nil && last.Reason == "OOMKilled" {
+	return Pod{Current: &corev1.Pod{}}.MemoryKill(c)
+}
+
+// MemoryKill returns the last exit of one of the current pod's containers if that was for its
+// memory, or nil. Under the OOMWatch gate a controller stops itself first, and exits with 0.
+func (p Pod) MemoryKill(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	watches := slices.ContainsFunc(p.Current.Spec.Containers, func(spec corev1.Container) bool {
+		return spec.Name == c.Name && flux.ArgsOf(&spec).WatchesMemory()
+	})
+	if last := lastExit(c); last != nil && (last.Reason == "OOMKilled" || watches && last.ExitCode == 0) {
 		return last
 	}
 	return nil
+}
+
+// Killed reports whether a pod was deleted without its grace period, and is still there. The
+// kubelet keeps such a pod if it had begun to stop its process with the whole of that period.
+func Killed(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 1
 }
 
 // Up reports whether the one pod is on the current spec, and is ready by its own
@@ -221,7 +243,7 @@ func (d *Deployment) KilledForMemory() bool {
 		return false
 	}
 	return slices.ContainsFunc(d.Pod.Current.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == controller.Name && MemoryKill(c) != nil
+		return c.Name == controller.Name && d.Pod.MemoryKill(c) != nil
 	})
 }
 
@@ -234,9 +256,9 @@ func (d *Deployment) Hung(now time.Time) bool {
 	if since.IsZero() || now.Sub(since) < hungAfter {
 		return false
 	}
-	for _, pod := range d.Pod.All {
+	for _, pod := range slices.DeleteFunc(slices.Clone(d.Pod.All), Killed) {
 		for _, c := range pod.Status.ContainerStatuses {
-			// One that started since is a new life, which has yet to become ready.
+			// A process that started since is a new life, which has yet to become ready.
 			old := c.State.Running != nil && ptr.Deref(c.Started, false) && c.State.Running.StartedAt.Time.Before(since)
 			if old && (!c.Ready || pod.DeletionTimestamp != nil) {
 				return true

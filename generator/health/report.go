@@ -36,6 +36,8 @@ type Row struct {
 	Verdict    Verdict `json:"verdict"`
 	Paused     bool    `json:"paused,omitempty"`
 	Draining   bool    `json:"draining,omitempty"`
+	// State says what a shard's key takes and sheds, under placement.
+	State string `json:"state,omitempty"`
 	// OldestHeartbeatSeconds is over those of its objects that should have one.
 	OldestHeartbeatSeconds int64 `json:"oldestHeartbeatSeconds"`
 }

@@ -29,6 +29,8 @@ const (
 	Down Verdict = "down"
 	// Unreadable works, but its artifacts cannot be fetched at the address that it advertises.
 	Unreadable Verdict = "unreadable"
+	// Unfit answers its canary, but cannot do real work, as when it cannot fetch artifacts.
+	Unfit Verdict = "unfit"
 )
 
 // The verdicts on objects.

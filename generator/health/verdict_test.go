@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/flux-shardgen/shardgen/generator/health"
 )
 
@@ -87,5 +89,13 @@ func TestABacklogExcusesAnOverdueObjectForAnHour(t *testing.T) {
 			assert.Empty(t, assess([]controller{tt.shard}, append(tt.work, release("a", changed(time.Hour)))...).Problems)
 			assert.Equal(t, 1, assess([]controller{tt.shard}, append(tt.work, release("a", changed(2*time.Hour)))...).Objects[health.Frozen])
 		})
+	}
+}
+
+func TestAControllerThatStopsItselfUnderOOMWatchIsShortOfMemory(t *testing.T) {
+	exited := corev1.ContainerStatus{Name: "manager", LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}}}
+	for gates, want := range map[string]bool{"OOMWatch=true": true, "OOMWatch=false": false, "DriftDetection=true": false} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Args: []string{"--feature-gates=" + gates}}}}}
+		assert.Equal(t, want, health.Pod{Current: pod, Container: &exited}.OutOfMemory(), gates)
 	}
 }

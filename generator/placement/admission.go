@@ -17,8 +17,8 @@ import (
 // admissionDelay is how long a change to the admission policy may take to reach every API server.
 const admissionDelay = 2 * time.Second
 
-// admit puts a table of births in force, and reports whether it could.
-func admit(ctx context.Context, r *run.Run, b birthTable) (inForce bool, err error) {
+// admit puts a table of births in force, and reports whether it could. If awaited, it returns only once that has taken effect.
+func admit(ctx context.Context, r *run.Run, b birthTable, awaited bool) (inForce bool, err error) {
 	if unseen := r.Fleet.Kinds[manifest.AdmissionPolicyKind].Err; unseen != nil {
 		r.Result.Fault("%w", run.WithRemedy(unseen, "admission"))
 		return false, nil
@@ -27,29 +27,15 @@ func admit(ctx context.Context, r *run.Run, b birthTable) (inForce bool, err err
 	if dropped > 0 {
 		r.Result.Note("%d entries of the tenant table do not fit the admission policy, so the next run places their new objects", dropped)
 	}
-	return keepAdmission(ctx, r, spec, b.shards)
-}
-
-// RepairAdmission keeps the admission policy that was last in force, for a run that places nothing.
-func RepairAdmission(ctx context.Context, r *run.Run) error {
-	if r.State.Admission == nil || r.Fleet.Kinds[manifest.AdmissionPolicyKind].Version == "" {
-		return nil
-	}
-	_, err := keepAdmission(ctx, r, r.State.Admission, r.State.Placement.Admitted)
-	return err
-}
-
-// keepAdmission makes the policy and its binding as wanted. Shards are all that the spec relies on.
-func keepAdmission(ctx context.Context, r *run.Run, spec *admissionv1.MutatingAdmissionPolicySpec, shards []string) (inForce bool, err error) {
 	// Until the new table is in force, either may name a shard.
 	record := &r.State.Placement
-	record.Admitted = sorted(slices.Concat(record.Admitted, shards))
+	record.Admitted = sorted(slices.Concat(record.Admitted, b.shards))
 	// What comes next rests on the change if it frees a shard, or starts to protect labels.
-	matters := len(record.Admitted) > len(shards)
+	awaited = awaited || len(record.Admitted) > len(b.shards)
 	var wants []run.Want
 	for _, m := range admissionManifests(r.Fleet, spec) {
 		wants = append(wants, run.Want{Manifest: m})
-		matters = matters || r.Fleet.Resources[manifest.IDOf(m)] == nil
+		awaited = awaited || r.Fleet.Resources[manifest.IDOf(m)] == nil
 	}
 	right, refused, err := r.Ensure(ctx, wants)
 	for _, want := range wants {
@@ -60,13 +46,13 @@ func keepAdmission(ctx context.Context, r *run.Run, spec *admissionv1.MutatingAd
 	if right < len(wants) {
 		return false, err
 	}
-	if matters {
+	if awaited {
 		if err := r.Sleep(ctx, "the admission policy to take effect", r.Now().Add(admissionDelay)); err != nil {
 			return false, err
 		}
 	}
 	r.State.Admission = spec
-	record.Admitted = shards
+	record.Admitted = b.shards
 	return true, nil
 }
 

@@ -3,12 +3,24 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
 )
+
+// Weight is a load on each controller, in one order for all tenants and shards. It may leave out the last.
+type Weight []int
+
+func (w Weight) on(controller int) int {
+	if controller < len(w) {
+		return w[controller]
+	}
+	return 0
+}
 
 // Tenant is a group of objects that stay together.
 type Tenant struct {
 	Name   string
-	Weight int
+	Weight Weight
 	// Key is the one that it belongs on so far, if any.
 	Key string
 	// Pin is the key that it must be on, if any.
@@ -21,13 +33,11 @@ type Tenant struct {
 type Shard struct {
 	Key string
 	// Fixed is the load that it has from objects that cannot be moved.
-	Fixed int
+	Fixed Weight
 	// Ready shards may be given tenants.
 	Ready bool
-	// Saturated shards work, and are only too busy to be Ready. Tenants may leave them for balance.
-	Saturated bool
-	// Evacuate has its tenants leave, unless they are pinned. It overrules Ready.
-	Evacuate bool
+	// Flooded shards work, and are only too busy to be Ready. Tenants may leave them for balance.
+	Flooded bool
 }
 
 // Limits bound the moves that are made for balance alone.
@@ -45,100 +55,112 @@ type Assignment struct {
 	Reason Reason
 }
 
-// Reason says why an object moves.
-type Reason string
-
-// The reasons.
-const (
-	// Placed is for a tenant that was on no shard, or on one that is draining or dead.
-	Placed Reason = "placed"
-	// Gathered is for an object that was apart from the rest of its tenant.
-	Gathered   Reason = "gathered"
-	Pinned     Reason = "pinned"
-	Rebalanced Reason = "rebalanced"
-	// Cordoned is for a release whose shard has to be idle for a restart.
-	Cordoned   Reason = "cordoned"
-	HandedBack Reason = "handed back"
-)
-
-// Balance returns the tenants that are to change their key, by name. A tenant
-// stays where it is unless it must move, or the spread passes the threshold.
+// Balance returns the tenants that are to change their key, by name. A tenant stays
+// where it is unless it must move, or the spread on some controller passes the threshold.
 func Balance(tenants []Tenant, shards []Shard, limits Limits) (assignments []Assignment) {
-	var s scales
-	for _, shard := range shards {
-		shard.Ready = shard.Ready && !shard.Evacuate
-		s.bins = append(s.bins, &bin{Shard: shard, load: shard.Fixed})
+	s := newScales(tenants, shards)
+	for _, t := range s.tenants {
+		s.putAtHome(t)
 	}
-	for _, tenant := range tenants {
-		s.parcels = append(s.parcels, &parcel{Tenant: tenant})
-	}
-	// Heaviest first packs best; names make the order, and so the result, stable.
-	slices.SortFunc(s.parcels, func(a, b *parcel) int { return cmp.Or(b.Weight-a.Weight, cmp.Compare(a.Name, b.Name)) })
-
-	for _, p := range s.parcels {
-		s.putAtHome(p)
-	}
-	for _, p := range s.parcels {
-		if lightest := s.lightest(); p.bin == nil && p.Pin == "" && lightest != nil {
-			p.put(lightest, Placed)
+	for _, t := range s.tenants {
+		if best := s.bestFor(t.Weight); t.bin == nil && t.Pin == "" && best != nil {
+			t.put(best, Placed)
 		}
 	}
 	s.rebalance(limits)
 
-	for _, p := range s.parcels {
-		if p.bin != nil && p.bin.Key != p.Key {
-			assignments = append(assignments, Assignment{p.Name, p.bin.Key, p.reason})
+	for _, t := range s.tenants {
+		if t.bin != nil && t.bin.Key != t.Key {
+			assignments = append(assignments, Assignment{t.Name, t.bin.Key, t.reason})
 		}
 	}
 	slices.SortFunc(assignments, func(a, b Assignment) int { return cmp.Compare(a.Tenant, b.Tenant) })
 	return assignments
 }
 
-// scales hold each tenant, as a parcel, in the bin of a shard.
+// scales hold each tenant in the bin of a key.
 type scales struct {
 	bins    []*bin
-	parcels []*parcel
+	tenants []*placed
+	// totals is the whole load on each controller.
+	totals Weight
 }
 
 type bin struct {
 	Shard
-	load int
+	load Weight
 }
 
-type parcel struct {
+type placed struct {
 	Tenant
 	bin    *bin
 	reason Reason
 }
 
-func (p *parcel) put(b *bin, reason Reason) {
-	if p.bin != nil {
-		p.bin.load -= p.Weight
+func newScales(tenants []Tenant, shards []Shard) *scales {
+	s := &scales{totals: make(Weight, len(flux.Controllers))}
+	for _, shard := range shards {
+		b := &bin{Shard: shard, load: make(Weight, len(s.totals))}
+		b.load.add(shard.Fixed, 1)
+		s.totals.add(shard.Fixed, 1)
+		s.bins = append(s.bins, b)
 	}
-	p.bin = b
-	p.reason = reason
-	b.load += p.Weight
+	for _, tenant := range tenants {
+		s.totals.add(tenant.Weight, 1)
+		s.tenants = append(s.tenants, &placed{Tenant: tenant})
+	}
+	// Heaviest first packs best; names make the order, and so the result, stable.
+	slices.SortFunc(s.tenants, func(a, b *placed) int {
+		return cmp.Or(cmp.Compare(s.overlap(b.Weight, b.Weight), s.overlap(a.Weight, a.Weight)), cmp.Compare(a.Name, b.Name))
+	})
+	return s
+}
+
+func (w Weight) add(other Weight, times int) {
+	for controller, load := range other {
+		w[controller] += load * times
+	}
+}
+
+// overlap is how much two loads fall on the same controllers. Each controller counts alike, however much work it has.
+func (s *scales) overlap(a, b Weight) (sum float64) {
+	for controller, load := range a {
+		if total := float64(s.totals[controller]); total > 0 {
+			sum += float64(load) * float64(b.on(controller)) / (total * total)
+		}
+	}
+	return sum
+}
+
+func (t *placed) put(b *bin, reason Reason) {
+	if t.bin != nil {
+		t.bin.load.add(t.Weight, -1)
+	}
+	t.bin = b
+	t.reason = reason
+	b.load.add(t.Weight, 1)
 }
 
 // putAtHome finds the shard that a tenant already belongs on, if there is one.
-func (s *scales) putAtHome(p *parcel) {
+func (s *scales) putAtHome(t *placed) {
 	for _, b := range s.bins {
 		switch {
 		// A tenant on its pin stays there even while that is down.
-		case b.Key == p.Pin && (b.Ready || b.Key == p.Key):
-			p.put(b, Pinned)
+		case b.Key == t.Pin && (b.Ready || b.Key == t.Key):
+			t.put(b, Pinned)
 			return
-		case b.Key == p.Key && !b.Evacuate:
-			p.put(b, Gathered)
+		case b.Key == t.Key:
+			t.put(b, Gathered)
 		}
 	}
 }
 
-func (s *scales) lightest() (lightest *bin) {
+// bestFor returns the Ready bin that is lightest on the controllers that a weight falls on, or nil.
+func (s *scales) bestFor(w Weight) (best *bin) {
 	for _, b := range s.bins {
-		if b.Ready && (lightest == nil || b.load < lightest.load) {
-			lightest = b
+		if b.Ready && (best == nil || s.overlap(w, b.load) < s.overlap(w, best.load)) {
+			best = b
 		}
 	}
-	return lightest
+	return best
 }

@@ -3,6 +3,7 @@ package placement_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,7 @@ type (
 	tenant     = placement.Tenant
 	shard      = placement.Shard
 	assignment = placement.Assignment
+	weight     = placement.Weight
 	on         = map[string]int
 )
 
@@ -35,32 +37,29 @@ func ready(keys ...string) []shard {
 func crowd(key string, n int) []tenant {
 	var tenants []tenant
 	for i := range n {
-		tenants = append(tenants, tenant{Name: fmt.Sprintf("%s-%02d", key, i), Key: key, Weight: 1})
+		tenants = append(tenants, tenant{Name: fmt.Sprintf("%s-%02d", key, i), Key: key, Weight: weight{1}})
 	}
 	return tenants
 }
 
 func TestWhereATenantGoes(t *testing.T) {
-	down, dead := shard{Key: "b"}, shard{Key: "b", Evacuate: true}
+	down := shard{Key: "b"}
 	for name, tt := range map[string]struct {
 		tenant tenant
 		shards []shard
 		key    string
 		reason placement.Reason
 	}{
-		"a new one, to the lightest shard":              {tenant{Weight: 2}, []shard{{Key: "a", Ready: true, Fixed: 1}, {Key: "b", Ready: true}}, "b", placement.Placed},
-		"a new one, never to a shard that is down":      {tenant{Weight: 2}, []shard{down, {Key: "a", Ready: true, Fixed: 99}}, "a", placement.Placed},
-		"a new one, nowhere while all are down":         {tenant: tenant{Weight: 2}, shards: []shard{down}},
-		"a new one, nowhere with no shards":             {tenant: tenant{Weight: 2}},
-		"a placed one, nowhere":                         {tenant: tenant{Key: "b", Weight: 2}, shards: ready("a", "b")},
-		"one on a draining shard, to another":           {tenant{Key: "gone", Weight: 3}, ready("a"), "a", placement.Placed},
-		"one on a shard that is down, nowhere":          {tenant: tenant{Key: "b", Weight: 3}, shards: append(ready("a"), down)},
-		"one on an evacuated shard, to another":         {tenant{Key: "b", Weight: 3}, append(ready("a"), dead), "a", placement.Placed},
-		"one that is evacuated, not straight back":      {tenant{Key: "b", Weight: 3}, []shard{{Key: "b", Ready: true, Evacuate: true}, {Key: "a", Ready: true}}, "a", placement.Placed},
-		"a pinned one, to its pin":                      {tenant{Key: "a", Weight: 3, Pin: "b"}, []shard{{Key: "a", Ready: true}, {Key: "b", Ready: true, Fixed: 99}}, "b", placement.Pinned},
-		"a pinned one, nowhere while that is down":      {tenant: tenant{Weight: 3, Pin: "b"}, shards: append(ready("a"), down)},
-		"a pinned one, not off an evacuated pin":        {tenant: tenant{Key: "b", Weight: 3, Pin: "b"}, shards: append(ready("a"), dead)},
-		"a pinned one, to its pin though it is settled": {tenant{Key: "a", Weight: 3, Pin: "b", Settled: true}, ready("a", "b"), "b", placement.Pinned},
+		"a new one, to the lightest shard":              {tenant{Weight: weight{2}}, []shard{{Key: "a", Ready: true, Fixed: weight{1}}, {Key: "b", Ready: true}}, "b", placement.Placed},
+		"a new one, never to a shard that is down":      {tenant{Weight: weight{2}}, []shard{down, {Key: "a", Ready: true, Fixed: weight{99}}}, "a", placement.Placed},
+		"a new one, nowhere while all are down":         {tenant: tenant{Weight: weight{2}}, shards: []shard{down}},
+		"a new one, nowhere with no shards":             {tenant: tenant{Weight: weight{2}}},
+		"a placed one, nowhere":                         {tenant: tenant{Key: "b", Weight: weight{2}}, shards: ready("a", "b")},
+		"one on a draining shard, to another":           {tenant{Key: "gone", Weight: weight{3}}, ready("a"), "a", placement.Placed},
+		"one on a shard that is down, nowhere":          {tenant: tenant{Key: "b", Weight: weight{3}}, shards: append(ready("a"), down)},
+		"a pinned one, to its pin":                      {tenant{Key: "a", Weight: weight{3}, Pin: "b"}, []shard{{Key: "a", Ready: true}, {Key: "b", Ready: true, Fixed: weight{99}}}, "b", placement.Pinned},
+		"a pinned one, nowhere while that is down":      {tenant: tenant{Weight: weight{3}, Pin: "b"}, shards: append(ready("a"), down)},
+		"a pinned one, to its pin though it is settled": {tenant{Key: "a", Weight: weight{3}, Pin: "b", Settled: true}, ready("a", "b"), "b", placement.Pinned},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var want []assignment
@@ -87,8 +86,8 @@ func TestRebalancingStopsAtItsBudget(t *testing.T) {
 	}
 }
 
-func TestASaturatedShardGivesTenantsUpAndTakesNone(t *testing.T) {
-	shards := append(ready("a"), shard{Key: "b", Saturated: true})
+func TestAFloodedShardGivesTenantsUpAndTakesNone(t *testing.T) {
+	shards := append(ready("a"), shard{Key: "b", Flooded: true})
 
 	assert.Len(t, placement.Balance(crowd("b", 6), shards, usual), 3)
 	assert.Empty(t, placement.Balance(crowd("a", 6), shards, usual))
@@ -111,5 +110,25 @@ func TestATenantThatIsCoolingDownIsPassedOver(t *testing.T) {
 }
 
 func TestAMoveThatWouldNotNarrowTheGapIsNotMade(t *testing.T) {
-	assert.Empty(t, placement.Balance([]tenant{{Name: "big", Key: "a", Weight: 100}, {Name: "small", Key: "b", Weight: 1}}, ready("a", "b"), usual))
+	assert.Empty(t, placement.Balance([]tenant{{Name: "big", Key: "a", Weight: weight{100}}, {Name: "small", Key: "b", Weight: weight{1}}}, ready("a", "b"), usual))
+}
+
+func TestEachControllersShardsAreEven(t *testing.T) {
+	releases := crowd("", 18)
+	kustomizations := tenant{Name: "big", Weight: weight{0, 18}}
+	assert.Equal(t, on{"a": 9, "b": 9}, loads(carryOut(releases, placement.Balance(releases, ready("a", "b"), usual))))
+
+	plan := placement.Balance(append(releases, kustomizations), ready("a", "b"), usual)
+	assert.Equal(t, on{"a": 9, "b": 9}, loads(carryOut(append(releases, kustomizations), plan)), "another controller's load is no load on this one")
+
+	lopsided := slices.Concat(crowd("a", 3), crowd("b", 15), []tenant{{Name: "big", Key: "a", Weight: weight{0, 18}}})
+	assert.Equal(t, on{"a": 8, "b": 10}, loads(carryOut(lopsided, placement.Balance(lopsided, ready("a", "b"), unbounded))))
+}
+
+func TestNoMoveEvensOneControllerAtAGreaterCostToAnother(t *testing.T) {
+	tenants := []tenant{
+		{Name: "both", Key: "a", Weight: weight{1, 10}}, {Name: "first", Key: "a", Weight: weight{5}, Settled: true},
+		{Name: "second", Key: "b", Weight: weight{0, 10}, Settled: true},
+	}
+	assert.Empty(t, placement.Balance(tenants, ready("a", "b"), usual))
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
@@ -26,25 +25,29 @@ type birthTable struct {
 	exceptions map[string]string
 	// targets holds the namespaces that objects land in from another, whose labels admission cannot read.
 	targets map[string]string
-	// detours lead new releases away from a cordoned key.
-	detours map[string]string
+	// tenantDetours and targetDetours overrule those for one controller, whose shard takes nothing now.
+	tenantDetours, targetDetours map[string]string
 	// shards names all that the table relies on.
 	shards []string
 }
 
 // births says where new objects belong, by where their tenants are at this point of the moves.
-func births(k *keys, c *census, t table, load workload) birthTable {
+func births(r *router, c *census) birthTable {
+	k := r.keys
 	b := birthTable{
-		name:       manifest.AdmissionIDs(k.Fleet.Policy)[0].Name,
-		label:      c.label,
-		shared:     sorted(c.tenancy.Shared),
-		targets:    map[string]string{},
-		spec:       k.spec,
-		kinds:      c.kinds,
-		ours:       slices.Clone(k.State.Intake.Keys),
-		tenants:    map[string]string{},
-		exceptions: map[string]string{},
-		detours:    t.detours,
+		name:          manifest.AdmissionIDs(k.Fleet.Policy)[0].Name,
+		label:         c.label,
+		shared:        sorted(c.tenancy.Shared),
+		spec:          k.spec,
+		kinds:         c.kinds,
+		tenants:       map[string]string{},
+		targets:       map[string]string{},
+		exceptions:    map[string]string{},
+		tenantDetours: map[string]string{},
+		targetDetours: map[string]string{},
+	}
+	if k.spec.Intake != "" {
+		b.ours = []string{k.spec.Intake}
 	}
 	// A key can be named only while every one of its shards exists.
 	whole := map[string]bool{"": true}
@@ -54,33 +57,54 @@ func births(k *keys, c *census, t table, load workload) birthTable {
 			b.ours = append(b.ours, key)
 			b.shards = append(b.shards, k.shardsOf(key)...)
 		}
-		if k.works(key) && !load.saturated[key] && !k.awaitsAnswer(key) {
+		if k.all(key, Open) && !slices.ContainsFunc(k.shardsOf(key), k.awaitsAnswer) {
 			b.open = append(b.open, key)
 		}
 	}
 
 	placed := those(c.items, func(it *item) bool { return it.tenant != "" })
-	arrived := map[string]bool{}
-	onParent := map[string]bool{}
+	onShards := map[string]bool{}
 	for _, it := range placed {
-		arrived[it.tenant] = arrived[it.tenant] || it.key == t.keys[it.tenant]
-		onParent[it.tenant] = onParent[it.tenant] || it.key == ""
+		onShards[it.tenant] = onShards[it.tenant] || it.key != ""
 	}
-	for tenant, key := range t.keys {
-		if !arrived[tenant] && onParent[tenant] {
+	for tenant, home := range r.table.keys {
+		switch {
+		case !onShards[tenant]:
 			b.tenants[tenant] = ""
-		} else if whole[key] {
-			b.tenants[tenant] = key
+		case whole[home]:
+			b.tenants[tenant] = home
 		}
 	}
 	for _, it := range placed {
-		b.addStraggler(k.Fleet, it, whole)
 		key, known := b.tenants[it.tenant]
-		switch lands := c.tenancy.Lands(it.Object); {
-		case it.tenant == it.String() && k.spec.Pins[it.tenant] == "": // nothing more is born of it
-			delete(b.tenants, it.tenant)
-		case known && b.readsLabels() && (lands != it.Namespace || it.kind == flux.ImageRepository):
+		lands := c.tenancy.Lands(it.Object)
+		isTarget := known && b.readsLabels() && (lands != it.Namespace || it.kind == flux.ImageRepository)
+		if isTarget {
 			b.targets[lands] = key
+		}
+		born := key
+		if it.tenant == it.String() && k.spec.Pins[it.tenant] == "" { // nothing more is born of it
+			delete(b.tenants, it.tenant)
+		} else if key != "" {
+			for _, controller := range k.controllers {
+				detour := r.birthplace(controller, it.tenant, key)
+				if !whole[detour] {
+					detour = ""
+				}
+				if controller == it.Controller {
+					born = detour
+				}
+				if detour != key {
+					b.tenantDetours[it.tenant+"@"+controller] = detour
+				}
+				if detour != key && isTarget {
+					b.targetDetours[lands+"@"+controller] = detour
+				}
+			}
+		}
+		// A new chart joins its repository, even where that is apart from its tenant.
+		if own := b.protect(k.Fleet, it, whole); (!known || own != born) && it.kind.Role == flux.Repository {
+			b.exceptions[it.String()] = own
 		}
 	}
 	for _, name := range c.delivering {
@@ -95,20 +119,14 @@ func (b birthTable) readsLabels() bool {
 	return b.spec.TenantLabel != "" || b.spec.NamespaceSelector != ""
 }
 
-// addStraggler keeps an object's key safe while its shard drains, and has a new
-// chart join its repository even where that is apart from its tenant.
-func (b *birthTable) addStraggler(fleet *health.Fleet, it *item, whole map[string]bool) {
-	key := it.key
-	switch shard := plan.ShardName(it.Controller, key); {
-	case whole[key]:
-	case !it.foreign && fleet.Deployment(shard) != nil:
-		b.ours = append(b.ours, key)
-		b.shards = append(b.shards, shard)
-	default:
-		key = ""
+// protect keeps an object's key safe while its shard drains. It returns that key, or "" if admission may not name it.
+func (b *birthTable) protect(fleet *health.Fleet, it *item, whole map[string]bool) string {
+	if !whole[it.key] {
+		if it.foreign || fleet.Deployment(it.shard()) == nil {
+			return ""
+		}
+		b.ours = append(b.ours, it.key)
+		b.shards = append(b.shards, it.shard())
 	}
-	born, known := b.tenants[it.tenant]
-	if (!known || key != born) && it.kind.Role == flux.Repository {
-		b.exceptions[it.String()] = key
-	}
+	return it.key
 }

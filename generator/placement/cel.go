@@ -53,12 +53,24 @@ func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) 
 	add("named", named)
 	add("tenant", `variables.lands in variables.shared ? variables.subject : variables.named != "" ? variables.named : variables.lands`)
 
+	var controllers []string
+	for _, kind := range b.kinds {
+		controllers = append(controllers, quote(kind.Kind)+": "+quote("@"+kind.Controller()))
+	}
+	add("controller", "{"+strings.Join(controllers, ", ")+"}[request.kind.kind]")
+
 	room := maxTable
 	var choices []string
 	for _, lookup := range []struct {
 		variable string
 		keys     map[string]string
-	}{{"subject", b.exceptions}, {"lands", b.targets}, {"tenant", b.tenants}} {
+	}{
+		{"subject", b.exceptions},
+		{"lands + variables.controller", b.targetDetours},
+		{"lands", b.targets},
+		{"tenant + variables.controller", b.tenantDetours},
+		{"tenant", b.tenants},
+	} {
 		for key, names := range lists(lookup.keys) {
 			if room -= len(names); room < 0 {
 				dropped += strings.Count(names, " ") - 1
@@ -72,8 +84,7 @@ func (b birthTable) variables() (variables []admissionv1.Variable, dropped int) 
 	// A list of the matches, and not a chain of conditions, which could nest too deeply.
 	add("known", "["+strings.Join(append(choices, `[""].filter(none, false)`), ", ")+"].filter(found, size(found) > 0)")
 	add("chosen", b.chosen())
-	add("home", "size(variables.known) > 0 ? string(variables.known[0][0]) : "+b.byName())
-	add("born", b.detoured())
+	add("born", "size(variables.known) > 0 ? string(variables.known[0][0]) : "+b.byName())
 	add("key", b.key())
 	return variables, dropped
 }
@@ -111,25 +122,14 @@ func lists(keys map[string]string) func(yield func(key, names string) bool) {
 	}
 }
 
-// byName spreads unknown tenants over the open keys, each always to the same one.
+// byName spreads unknown tenants over the open keys, each always to the same one. Objects
+// that are each a tenant go by their namespace, so that a flood of them is born on one key.
 func (b birthTable) byName() string {
 	if len(b.open) == 0 {
 		return `""`
 	}
-	return fmt.Sprintf(`%s[variables.tenant.split("").map(c, %s.indexOf(c) + 1).sum() %% %d]`, list(b.open), quote(nameCharacters), len(b.open))
-}
-
-// detoured leads a new release away from a cordoned key, unless its tenant is pinned.
-func (b birthTable) detoured() string {
-	var detours []string
-	for _, key := range slices.Sorted(maps.Keys(b.detours)) {
-		detours = append(detours, quote(key)+": "+quote(b.detours[key]))
-	}
-	if len(detours) == 0 {
-		return "variables.home"
-	}
-	return fmt.Sprintf(`request.kind.kind == %q && !(variables.tenant in %s) ? {%s}[?variables.home].orValue(variables.home) : variables.home`,
-		flux.HelmRelease.Kind, list(slices.Sorted(maps.Keys(b.spec.Pins))), strings.Join(detours, ", "))
+	const name = "(variables.lands in variables.shared ? variables.lands : variables.tenant)"
+	return fmt.Sprintf(`%s[%s.split("").map(c, %s.indexOf(c) + 1).sum() %% %d]`, list(b.open), name, quote(nameCharacters), len(b.open))
 }
 
 // key leaves alone a key that is someone else's and, unless all objects are placed, an object with none.

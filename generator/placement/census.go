@@ -6,8 +6,10 @@ import (
 	"strings"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
@@ -28,41 +30,43 @@ type census struct {
 }
 
 // readLayout lists the objects of the kinds that are placed, and of those that may have been.
-func readLayout(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, reclaims bool) (l Layout, err error) {
-	l = Layout{Policy: in.Policy, Namespace: r.Fleet.Namespace, Fleet: r.Fleet}
-	spec := in.Policy.Spec.Placement
-	if l.NamespaceLabels, err = plan.NamespaceLabels(ctx, r, spec); err != nil {
+func readLayout(ctx context.Context, k *keys, reclaims bool) (l Layout, err error) {
+	l = Layout{Namespace: k.Fleet.Namespace, Fleet: k.Fleet}
+	if l.NamespaceLabels, err = plan.NamespaceLabels(ctx, k.Run, k.plan.Placement); err != nil {
 		return l, err
 	}
-	if spec.PlacesAll() {
-		if l.Deliverers, err = in.Deliverers(ctx); err != nil {
+	if k.spec.PlacesAll() {
+		if l.Deliverers, err = k.plan.Deliverers(ctx); err != nil {
 			return l, err
 		}
 	}
-	placed := plan.PlacedKinds(in.Policy)
 	var kinds []flux.Kind
 	for _, controller := range flux.Controllers {
-		hasShards := slices.ContainsFunc(p.Shards, func(s plan.Shard) bool { return s.Controller() == controller.Name })
-		if slices.Contains(placed, controller.Kinds[0]) || reclaims && hasShards {
+		hasShards := slices.ContainsFunc(k.plan.Shards, func(s plan.Shard) bool { return s.Controller() == controller.Name })
+		if slices.Contains(k.plan.Kinds, controller.Kinds[0]) || reclaims && hasShards {
 			kinds = append(kinds, controller.Kinds...)
 		}
 	}
-	l.Objects, err = r.Objects(ctx, run.Query{Kinds: kinds})
+	l.Objects, err = k.Objects(ctx, run.Query{Kinds: kinds})
 	return l, err
 }
 
 // newCensus gives each object of some kinds its tenant, or the reason why it has none. Ours are the policy's keys.
-func newCensus(l Layout, kinds []flux.Kind, ours []string) *census {
-	spec := l.Policy.Spec.Placement
-	c := &census{label: l.Policy.Spec.Shards.KeyLabel, kinds: kinds, tenancy: plan.NewTenancy(spec, l.Namespace, l.NamespaceLabels)}
+func newCensus(l Layout, spec *policy.Placement, label string, kinds []flux.Kind, ours []string) *census {
+	c := &census{label: label, kinds: kinds, tenancy: plan.NewTenancy(spec, l.Namespace, l.NamespaceLabels)}
 	if spec != nil {
 		c.overridden = spec.OverrideManagers
 	}
 	for _, o := range l.Objects {
-		c.add(o, slices.Contains(ours, o.Labels[c.label]))
+		it := c.add(o, slices.Contains(ours, o.Labels[c.label]))
+		// A key that nothing serves is nobody's, unless Git holds it.
+		if it.foreign && spec.PlacesAll() && it.applier == "" && isUnserved(l.Fleet, o) {
+			it.foreign = false
+			it.orphan = true
+		}
 	}
 	if spec.PlacesAll() {
-		c.delivering = delivering(l, index(c.items))
+		c.delivering = delivering(l, label, index(c.items))
 	}
 	rules := rules{spec: spec, kinds: kinds, tenancy: c.tenancy, delivering: c.delivering, admission: l.Admission}
 	for _, it := range c.items {
@@ -73,16 +77,10 @@ func newCensus(l Layout, kinds []flux.Kind, ours []string) *census {
 	return c
 }
 
-// ourKeys are those of the policy's shards, wanted or not, and the intake keys.
-func ourKeys(r *run.Run, p *plan.Plan) []string {
-	keys := slices.Concat(p.Keys, r.State.Intake.Keys)
-	for _, shard := range p.Shards {
-		keys = append(keys, shard.Key())
-	}
-	for _, d := range r.Fleet.Shards() {
-		keys = append(keys, d.Labels[owner.KeyLabel])
-	}
-	return sorted(keys)
+// isUnserved reports whether an object's controller runs in the cluster, and none of its Deployments watches the object.
+func isUnserved(fleet *health.Fleet, o *flux.Object) bool {
+	instances := fleet.Instances(o.Controller)
+	return len(instances) > 0 && !slices.ContainsFunc(instances, func(c *health.Controller) bool { return c.Serves(o) })
 }
 
 func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
@@ -135,14 +133,14 @@ func (c *census) placedByUs() []*item {
 const cozystackShardLabel = "internal.cozystack.io/flux-shard"
 
 // readHints finds where Cozystack had put the tenants that the table lacks.
-func (c *census) readHints(ctx context.Context, r *run.Run) {
+func (c *census) readHints(ctx context.Context, k *keys) {
 	unplaced := those(c.items, func(it *item) bool {
-		return it.tenant != "" && r.State.Tenants[it.tenant] == "" && slices.Contains(r.State.Intake.Keys, it.key)
+		return it.tenant != "" && k.State.Tenants[it.tenant] == "" && it.key != "" && it.key == k.spec.Intake
 	})
 	if len(unplaced) == 0 {
 		return
 	}
-	namespaces, _ := r.NamespaceLabels(ctx, []string{cozystackShardLabel}) // they are only hints
+	namespaces, _ := k.NamespaceLabels(ctx, []string{cozystackShardLabel}) // they are only hints
 	c.hints = map[string]string{}
 	for _, it := range unplaced {
 		if key := namespaces[it.Namespace][cozystackShardLabel]; key != "" {

@@ -42,7 +42,7 @@ func Forecast(l Layout) Outlook {
 		l.Fleet = health.NewFleet(l.Policy.Metadata.Name, l.Namespace)
 	}
 	keys := l.Policy.Keys()
-	c := newCensus(l, plan.PlacedKinds(l.Policy), keys)
+	c := newCensus(l, l.Policy.Spec.Placement, l.Policy.Spec.Shards.KeyLabel, plan.PlacedKinds(l.Policy), keys)
 	c.relate(l.Fleet, l.Admission, nil, time.Time{})
 	movable := those(c.items, func(it *item) bool {
 		return it.tenant != "" && it.group.anchor == nil && it.group.parentReader((*item).immovable) == nil
@@ -52,30 +52,24 @@ func Forecast(l Layout) Outlook {
 		keys = policy.NumberedKeys(plan.Size(*l.Policy.Spec.Shards.Auto, 0, len(consumers)))
 	}
 
-	weights := map[string]int{}
-	for _, it := range movable {
-		weights[it.group.leader().tenant] += idleRate
-	}
+	held, _ := c.holdings(keys, time.Time{})
+	work := state.Work{Rates: l.Rates}
 	var tenants []Tenant
-	for name, weight := range weights {
-		tenants = append(tenants, Tenant{Name: name, Weight: weight + l.Rates[name], Pin: l.Policy.Spec.Placement.Pins[name]})
+	for name, held := range held {
+		tenants = append(tenants, Tenant{Name: name, Weight: weightOf(Weigh(work, name, held.byController)), Pin: l.Policy.Spec.Placement.Pins[name]})
 	}
 	var shards []Shard
-	tally := run.Tally{}
 	for _, key := range keys {
 		shards = append(shards, Shard{Key: key, Ready: true})
-		tally.Expect(key)
 	}
 	outlook := Outlook{Tenants: map[string]string{}}
 	for _, a := range Balance(tenants, shards, Limits{}) {
 		outlook.Tenants[a.Tenant] = a.Key
 	}
 	for _, it := range movable {
-		if it.key = outlook.Tenants[it.group.leader().tenant]; it.key != "" {
-			tally.Add(it.key, it.tenant)
-		}
+		it.key = outlook.Tenants[it.group.leader().tenant]
 	}
-	outlook.Loads = tally.Loads()
+	outlook.Loads = c.loads(keys, work)
 	outlook.Staying = c.staying()
 	return outlook
 }

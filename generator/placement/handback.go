@@ -49,7 +49,7 @@ func HandBack(ctx context.Context, r *run.Run) error {
 		case anchor != nil && anchor.key != "":
 			it.leave("it must share the key of " + anchor.String())
 		default:
-			it.queue("", string(HandedBack))
+			it.queue("", HandedBack)
 		}
 	}
 	defer c.report(r)
@@ -78,7 +78,7 @@ func formerWatches(r *run.Run) (label string, watches map[string][]flux.Watch) {
 			continue
 		}
 		for name, key := range canary.Labels {
-			if canary.Labels[owner.ShardLabel] == plan.ShardName(kind.Controller(), key) {
+			if canary.Labels[owner.ShardLabel] == owner.ShardName(kind.Controller(), key) {
 				label = name
 				watches[kind.Controller()] = append(watches[kind.Controller()],
 					flux.Watch{Selector: labels.SelectorFromSet(labels.Set{name: key})})

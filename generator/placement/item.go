@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
@@ -18,8 +19,8 @@ type item struct {
 	returning bool
 	// key is the one that it has now, and from the one that it had. "" is the parent's.
 	key, from string
-	// foreign is true if its key is not one of ours.
-	foreign bool
+	// foreign is true if its key is someone else's, and orphan if that is nobody's.
+	foreign, orphan bool
 	// applier is the declarative manager that would put its label back, if any.
 	applier string
 	// fixed says why it never moves, if it does not.
@@ -27,60 +28,23 @@ type item struct {
 	group *group
 	// partners are the sources that it reads, or the consumers that read it, where the parent cannot fetch from a shard.
 	partners []*item
-
-	to, reason string
-	progress   progress
-	// obstacle says why it is not on its key yet, and err why the API server refused.
-	obstacle string
-	err      error
-	tries    int
-	// attempted is true if it was queued once, so that if it is left, that is not by the plan.
-	attempted bool
-	// fetched is true once it has been tried for a fresh fetch, and request is the last reconcile that was asked of it.
-	fetched bool
-	request string
-	// wasReady is from when it moved.
-	wasReady bool
-	// undoes is the object that could not follow it, if it is going back.
-	undoes *item
-	gone   bool
+	gone     bool
+	journey
 }
-
-// progress is how far an item's move has come.
-type progress int
-
-const (
-	staying progress = iota
-	queued
-	// blocked cannot move this instant, and may in the next.
-	blocked
-	// unconfirmed has the key, and its new controller has yet to show that it has the object.
-	unconfirmed
-	arrived
-	left
-)
 
 func (it *item) immovable() bool { return it.fixed != "" || it.tenant == "" && !it.returning }
 
-func (it *item) queue(to, reason string) {
-	it.progress = queued
-	it.to = to
-	it.reason = reason
-}
+// shard names the one that its key leads to.
+func (it *item) shard() string { return owner.ShardName(it.Controller, it.key) }
 
 func (it *item) move() run.Move {
-	return run.Move{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name, Tenant: it.owner, From: it.from, To: it.to, Reason: it.reason}
-}
-
-func (it *item) leave(obstacle string) {
-	it.progress = left
-	it.obstacle = obstacle
+	return run.Move{Kind: it.Kind, Namespace: it.Namespace, Name: it.Name, Tenant: it.owner, From: it.from, To: it.to, Reason: string(it.reason)}
 }
 
 // forget drops an object that has been deleted.
 func (it *item) forget() {
 	it.gone = true
-	it.progress = staying
+	it.stay(it.key)
 	it.tenant = ""
 	it.from = it.key
 	if len(it.group.items) > 1 {

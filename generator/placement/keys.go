@@ -2,90 +2,110 @@ package placement
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
-	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// keys answers for the shards of each key: whether they take work, or have died.
+// keys answers for the shards of a plan: which exist, and what state each is in.
 type keys struct {
 	*run.Run
-	spec *policy.Placement
 	plan *plan.Plan
-	// fit holds the shards that the rollout has nothing against.
-	fit map[string]bool
+	spec *policy.Placement
 	// kinds are those that are placed, and controllers those that serve them.
 	kinds       []flux.Kind
 	controllers []string
+	states      map[string]KeyState
 }
 
-func newKeys(r *run.Run, in plan.Inputs, p *plan.Plan, fit map[string]bool) *keys {
-	k := &keys{Run: r, spec: cmp.Or(in.Policy.Spec.Placement, &policy.Placement{}), plan: p, fit: fit, kinds: plan.PlacedKinds(in.Policy)}
-	// A controller that has just been added, and none of whose shards has passed a gate, must not hold up the others.
-	proven := slices.DeleteFunc(slices.Clone(k.kinds), func(kind flux.Kind) bool {
-		return !slices.ContainsFunc(p.Shards, func(s plan.Shard) bool {
-			return s.Controller() == kind.Controller() && r.State.Shards[s.Name()] != nil && r.State.Lookup(s.Name()).Phase != state.New
-		})
-	})
-	if len(proven) > 0 {
-		k.kinds = proven
-	}
-	if kinds := reachable(k.kinds, r.Fleet, in.KeyLabel()); len(kinds) < len(k.kinds) {
-		k.kinds = kinds
+func newKeys(r *run.Run, p *plan.Plan) *keys {
+	k := &keys{Run: r, plan: p, spec: cmp.Or(p.Placement, &policy.Placement{}), kinds: reachable(p.Kinds, r.Fleet, p.KeyLabel)}
+	if len(k.kinds) < len(p.Kinds) {
 		r.Result.Note("the parent can fetch from no shard, so sources stay on it until the policy shards the controllers that read them")
 	}
 	for _, kind := range k.kinds {
 		k.controllers = append(k.controllers, kind.Controller())
 	}
 	k.controllers = slices.Compact(k.controllers)
+	k.refresh()
 	return k
 }
 
-// unaskedDestinations returns the controllers that could be given an object, and have yet to be pinged.
-func (k *keys) unaskedDestinations(c *census) []*health.Controller {
-	unasked := k.Fleet.Unasked(k.destinations()...)
-	if slices.ContainsFunc(c.items, func(it *item) bool { return isQueued(it) && it.to == "" }) {
-		unasked = append(unasked, k.Fleet.UnaskedParents()...)
+func (k *keys) refresh() { k.states = KeyStates(k.Fleet, k.State, k.Now()) }
+
+// state returns that of a controller's shard of a key.
+func (k *keys) state(controller, key string) KeyState {
+	shard := owner.ShardName(controller, key)
+	switch known, found := k.states[shard]; {
+	case found:
+		return known
+	case k.Fleet.Deployment(shard) != nil: // it has yet to be adopted
+		return Closed
 	}
-	return unasked
+	return Failed
 }
 
-// shardsOf names the shards of a key that placed objects would run on.
-func (k *keys) shardsOf(key string) (names []string) {
-	for _, controller := range k.controllers {
-		names = append(names, plan.ShardName(controller, key))
-	}
-	return names
+// all reports whether each of a key's shards is in one of some states.
+func (k *keys) all(key string, states ...KeyState) bool {
+	return !slices.ContainsFunc(k.controllers, func(controller string) bool { return !slices.Contains(states, k.state(controller, key)) })
 }
 
-// destinations names the shards that could be given an object.
-func (k *keys) destinations() (names []string) {
-	for _, shard := range k.plan.Shards {
-		if k.fit[shard.Name()] && slices.Contains(k.controllers, shard.Controller()) {
-			names = append(names, shard.Name())
+// shardsOf names the shards of some keys that placed objects would run on.
+func (k *keys) shardsOf(keys ...string) (names []string) {
+	for _, key := range keys {
+		for _, controller := range k.controllers {
+			names = append(names, owner.ShardName(controller, key))
 		}
 	}
 	return names
 }
 
-// takesWork reports whether a shard has passed its gate, is up right now, and has not failed a ping.
-func (k *keys) takesWork(shard string) bool {
-	if !k.fit[shard] || !k.Fleet.UpAndWorking(shard) {
-		return false
+// ours returns the keys of the policy's shards, wanted or not.
+func (k *keys) ours() []string {
+	keys := slices.Clone(k.plan.Keys)
+	for _, shard := range k.plan.Shards {
+		keys = append(keys, shard.Key())
 	}
-	ping, asked := k.Fleet.Ping(k.Fleet.Shard(shard))
-	return !asked || ping.Verdict.Works()
+	for _, d := range k.Fleet.Shards() {
+		keys = append(keys, d.Labels[owner.KeyLabel])
+	}
+	if k.spec.Intake != "" {
+		keys = append(keys, k.spec.Intake)
+	}
+	return sorted(keys)
 }
 
-// hasShown reports whether a shard takes work, and its current process has said so in this run.
-func (k *keys) hasShown(shard string) bool {
-	return k.takesWork(shard) && (patienceOf(k.Run) == 0 || len(k.Fleet.Unasked(shard)) == 0)
+// askDestinations pings the controllers that could be given a census's queued objects. Ready proves little.
+func (k *keys) askDestinations(ctx context.Context, c *census) error {
+	queued := those(c.items, isQueued)
+	if len(queued) == 0 || !k.Wait {
+		return nil
+	}
+	unasked := k.Fleet.Unasked(k.shardsOf(k.ours()...)...)
+	if slices.ContainsFunc(queued, func(it *item) bool { return it.to == "" }) {
+		unasked = append(unasked, k.Fleet.UnaskedParents()...)
+	}
+	return k.Ask(ctx, unasked, k.Left()/2)
+}
+
+// hasAnswered reports whether a shard is up, and its current process has said so in this run.
+func (k *keys) hasAnswered(shard string) bool {
+	return isUp(k.Fleet, shard) && (patienceOf(k.Run) == 0 || len(k.Fleet.Unasked(shard)) == 0)
+}
+
+// awaitsAnswer reports whether a shard's canary has yet to answer an earlier run.
+func (k *keys) awaitsAnswer(shard string) bool {
+	return slices.ContainsFunc(k.Fleet.Unasked(shard), func(c *health.Controller) bool {
+		canary := k.Fleet.Canary(c)
+		return canary == nil || canary.Unanswered
+	})
 }
 
 // patienceOf returns how long a canary may take to answer, and a controller to
@@ -95,27 +115,4 @@ func patienceOf(r *run.Run) time.Duration {
 		return 0
 	}
 	return r.PingTimeout
-}
-
-// works reports whether a key can take a whole tenant.
-func (k *keys) works(key string) bool {
-	return !slices.ContainsFunc(k.shardsOf(key), func(shard string) bool { return !k.takesWork(shard) })
-}
-
-// awaitsAnswer reports whether one of a working key's canaries has yet to answer an earlier run.
-func (k *keys) awaitsAnswer(key string) bool {
-	return slices.ContainsFunc(k.Fleet.Unasked(k.shardsOf(key)...), func(c *health.Controller) bool {
-		canary := k.Fleet.Canary(c)
-		return canary == nil || canary.Unanswered
-	})
-}
-
-// servingKey returns the own key of the shard that works on an object.
-func (k *keys) servingKey(it *item) string {
-	if slices.Contains(k.State.Intake.Keys, it.key) {
-		if holder := k.plan.Shard(k.State.Intake.Holder); holder != nil {
-			return holder.Key()
-		}
-	}
-	return it.key
 }

@@ -60,7 +60,7 @@ func (b birthTable) chosen() string {
 		tests = append(tests, "variables.lands.matches("+quote("^("+strings.Join(patterns, "|")+")$")+")")
 	}
 	if b.spec.ChoosesAll() {
-		tests = append(tests, fmt.Sprintf("variables.lands != %q && variables.target != %[1]q", metav1.NamespaceSystem))
+		tests = append(tests, fmt.Sprintf("(has(object.spec.kubeConfig) || variables.lands != %q && variables.target != %[1]q)", metav1.NamespaceSystem))
 	}
 	// Only the labels of an object's own namespace are in sight. For any other, the table has to know.
 	if b.readsLabels() {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
@@ -21,7 +21,7 @@ const (
 	maxTries   = 3
 )
 
-var errUndone = errors.New("admission puts the key back")
+var errUndone = errors.New("admission put its key back")
 
 // mover takes the queued items of a census to their keys.
 type mover struct {
@@ -45,29 +45,23 @@ func newMover(r *run.Run, c *census, takesWork func(string) bool) *mover {
 
 // moveAll moves all that can move, and then mends the groups that could move only in part.
 func (m *mover) moveAll(ctx context.Context) error {
-	m.total = len(those(m.items, isQueued))
-	for range 1 + maxTries {
+	m.total = m.moved + len(those(m.items, isQueued))
+	for round := 0; ; round++ {
 		cutShort, err := m.moveInOrder(ctx)
 		if err != nil {
 			return err
 		}
-		if !cutShort {
+		if !cutShort || round == maxTries {
 			break
 		}
-		// What was left, and not refused, gets another round.
 		for _, it := range m.items {
-			if it.progress == left && it.attempted && it.err == nil && it.key == it.from && it.tries == 0 {
-				it.progress = queued
-			}
+			it.resume()
 		}
-	}
-	for _, it := range those(m.items, isQueued) {
-		it.progress = left
 	}
 
 	var destinations []string
 	for _, it := range m.undoSplits() {
-		destinations = append(destinations, plan.ShardName(it.Controller, it.to))
+		destinations = append(destinations, owner.ShardName(it.Controller, it.to))
 	}
 	if m.Wait {
 		if err := m.AskShards(ctx, sorted(destinations)...); err != nil {
@@ -77,8 +71,6 @@ func (m *mover) moveAll(ctx context.Context) error {
 	_, err := m.moveInOrder(ctx)
 	return err
 }
-
-func isQueued(it *item) bool { return it.progress == queued }
 
 // moveInOrder reports whether a phase had to leave objects in flight without waiting for them.
 func (m *mover) moveInOrder(ctx context.Context) (cutShort bool, err error) {
@@ -121,7 +113,7 @@ func (m *mover) movePhase(ctx context.Context, p *phase) error {
 		}
 		m.lookAgain(ctx, awaited)
 		for _, it := range those(p.items, func(it *item) bool { return it.progress == blocked }) {
-			it.progress = queued
+			it.resume()
 		}
 	}
 }
@@ -136,8 +128,8 @@ func (m *mover) send(ctx context.Context, p *phase) error {
 		relabels := make([]run.Relabel, len(next))
 		for i, it := range next {
 			// The answer shows the takeover. And a controller that has had it before would go on using what it stored then.
-			if it.Stored {
-				it.request = "moved " + m.Now().Format(time.RFC3339Nano)
+			if it.request = it.asks; it.Stored {
+				it.request = cmp.Or(it.asks, "moved "+m.Now().Format(time.RFC3339Nano))
 			}
 			relabels[i] = run.Relabel{Object: it.Object, Key: it.to, Request: it.request}
 		}
@@ -177,8 +169,8 @@ func (m *mover) nextBatch(items []*item) []*item {
 
 // record goes by what the API server stored, and not by what it was asked.
 func (m *mover) record(it *item, result run.Relabelled) {
-	if it.err = result.Err; it.err != nil {
-		it.leave(it.err.Error())
+	if result.Err != nil {
+		it.refuse(result.Err)
 		if errors.Is(it.err, run.ErrNoRight) {
 			m.denied[it.Kind] = it.err
 		}
@@ -193,12 +185,10 @@ func (m *mover) record(it *item, result run.Relabelled) {
 	it.tries++
 	switch {
 	case it.key == it.to:
-		it.progress = unconfirmed
-		it.wasReady = before.Ready
+		it.depart(before.Ready)
 		m.moved++
 	case !result.Conflict:
-		it.leave("admission put its key back")
-		it.err = errUndone
+		it.refuse(errUndone)
 	case it.key != before.Labels[m.label]:
 		it.from = it.key
 		it.leave("someone else changed its key")
@@ -217,8 +207,7 @@ func (m *mover) undoSplits() (back []*item) {
 		stuck := g.items[i]
 		ahead := those(g.items, func(it *item) bool { return it.key != it.from && it.key != stuck.key })
 		for _, it := range ahead {
-			it.queue(stuck.key, it.reason)
-			it.tries = 0
+			it.retreat(stuck.key, it.reason)
 			it.undoes = stuck
 		}
 		back = append(back, ahead...)

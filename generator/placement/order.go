@@ -13,7 +13,6 @@ import (
 func order(items []*item) [][]*item {
 	var apart, toShards, repositories, followers, toParent []*item
 	for _, it := range items {
-		it.attempted = true
 		switch {
 		case it.kind.Role == flux.Repository:
 			repositories = append(repositories, it)

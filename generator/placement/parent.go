@@ -2,12 +2,14 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/state"
@@ -51,7 +53,7 @@ func needsAdmission(kind flux.Kind) bool {
 }
 
 // delivering names the objects that bring Flux, shardgen or the bundle, and all that those rest on.
-func delivering(l Layout, byRef map[flux.Ref]*item) []string {
+func delivering(l Layout, label string, byRef map[flux.Ref]*item) []string {
 	// These are the names that "flux bootstrap" and flux-operator's guide give them.
 	queue := append(slices.Clone(l.Deliverers),
 		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: l.Namespace},
@@ -60,7 +62,7 @@ func delivering(l Layout, byRef map[flux.Ref]*item) []string {
 		// On a dead shard, the overlay's alarm would stay Ready.
 		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: "shardgen-health"})
 	for _, d := range l.Fleet.Deployments {
-		if slices.ContainsFunc(d.Controllers, func(c *health.Controller) bool { return c.IsParent(l.Policy.Spec.Shards.KeyLabel) }) {
+		if slices.ContainsFunc(d.Controllers, func(c *health.Controller) bool { return c.IsParent(label) }) {
 			queue = append(queue, flux.AppliedBy(d.Labels)...)
 		}
 	}
@@ -97,18 +99,15 @@ func (c *census) staying() (all []state.Staying) {
 }
 
 // Explain says why an object has the key that it has, by what the last run left in the state.
-func Explain(o *flux.Object, label string, tenancy plan.Tenancy, st *state.State) string {
+func Explain(o *flux.Object, label string, tenancy plan.Tenancy, st *state.State, states map[string]KeyState) string {
 	record := st.Placement
 	key := o.Labels[label]
 	tenant := tenancy.Owner(o)
 	home := st.Tenants[tenant]
-	r := rules{spec: record.Spec, tenancy: tenancy, delivering: record.Delivering, admission: st.Admission != nil}
-	for _, name := range record.Kinds {
-		kind, _ := flux.KindNamed(name)
-		r.kinds = append(r.kinds, kind)
-	}
+	r := rules{spec: record.Spec, kinds: plan.PlacedLast(st), tenancy: tenancy, delivering: record.Delivering, admission: st.Admission != nil}
+	there := states[owner.ShardName(o.Controller, home)]
 	stays := r.whyOnParent(o, key != "")
-	astray := slices.IndexFunc(record.Astray, func(a state.Astray) bool { return a.Tenant == tenant })
+	unplaced := slices.IndexFunc(record.Unplaced, func(u state.Unplaced) bool { return u.Tenant == tenant })
 
 	switch {
 	case stays != "" && key == "":
@@ -117,16 +116,18 @@ func Explain(o *flux.Object, label string, tenancy plan.Tenancy, st *state.State
 		return keyedBy(o, label) + " gave it that key"
 	case stays != "":
 		return "an earlier run placed it, though " + stays
+	case slices.Contains(st.Lookup(owner.ShardName(o.Controller, key)).Fitness.Suspects, o.String()):
+		return suspected
 	case key != "" && key == record.Spec.Pins[tenant]:
 		return "the policy pins its tenant there"
 	case key != "" && key == home && st.Rebalanced[tenant].Key == key:
 		return "its tenant was moved there for balance at " + st.Rebalanced[tenant].At.Format(time.RFC3339)
 	case key != "" && key == home:
 		return "its tenant is placed there"
-	case o.Kind == flux.HelmRelease.Kind && !st.Lookup(plan.ShardName(o.Controller, home)).BusySince.IsZero():
-		return "its tenant's shard on " + home + " is cordoned until it has been restarted"
-	case astray >= 0:
-		return "the last run could not move all of its tenant: " + record.Astray[astray].Reason
+	case there != "" && there != Open:
+		return fmt.Sprintf("its tenant's shard on %s is %s", home, there)
+	case unplaced >= 0:
+		return "the last run could not move all of its tenant: " + record.Unplaced[unplaced].Reason
 	case len(o.Needs) > 0:
 		return "it must share the key of " + o.Needs[0].String()
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
-	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
@@ -52,12 +52,12 @@ func (p *phase) nextSecond(now time.Time) (until time.Time) {
 func (m *mover) awaited(p *phase) (awaited []*item) {
 	for _, it := range p.items {
 		// A source's artifact must not be left on a shard that is pruned next.
-		leavesShard := it.Stored && it.from != "" && !m.staying(plan.ShardName(it.Controller, it.from))
+		leavesShard := it.Stored && it.from != "" && !m.staying(owner.ShardName(it.Controller, it.from))
 		switch {
 		case it.progress == unconfirmed && expectsSign(it) && (p.isNeeded(it) || leavesShard):
 			awaited = append(awaited, it)
 		case it.progress == unconfirmed:
-			it.progress = arrived
+			it.arrive()
 		case it.progress == blocked && m.patient && !p.splits:
 			awaited = append(awaited, it.party()...)
 		}
@@ -107,8 +107,9 @@ func (m *mover) see(it *item, o *flux.Object) {
 	switch {
 	case it.progress == unconfirmed && takenOver(it, o):
 		m.update(it, o)
-		it.progress = arrived
-	case it.progress != unconfirmed && o.Labels[m.label] == it.key: // any other change of key is caught by the move's conflict
+		it.arrive()
+	// Any other change of key is caught by the move's conflict.
+	case (it.progress != unconfirmed || it.request != "") && o.Labels[m.label] == it.key:
 		m.update(it, o)
 	}
 }
@@ -129,7 +130,7 @@ func (p *phase) close(waited bool) (cutShort bool) {
 	for _, it := range p.items {
 		switch {
 		case it.progress == blocked:
-			it.progress = left
+			it.putOff(it.obstacle)
 			cutShort = p.splits
 		case it.progress == unconfirmed && it.kind.Role == flux.Consumer && waited:
 			stalled[it.owner] = it
@@ -139,10 +140,10 @@ func (p *phase) close(waited bool) (cutShort bool) {
 		leader := it.group.leader()
 		follows := it.kind.Role == flux.Follower && leader.key == it.to
 		if follows && leader.kind == flux.ImageRepository && leader.progress == unconfirmed && waited {
-			it.leave("it could read stale tags, since " + leader.String() + " has yet to be scanned")
+			it.putOff("it could read stale tags, since " + leader.String() + " has yet to be scanned")
 		}
 		if consumer := stalled[it.owner]; consumer != nil && !follows {
-			it.leave("its tenant's " + consumer.String() + " has yet to be taken over")
+			it.putOff("its tenant's " + consumer.String() + " has yet to be taken over")
 		}
 	}
 	return cutShort

@@ -5,6 +5,9 @@ package placement
 import (
 	"context"
 	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -14,85 +17,168 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// Run places a policy's tenants on the shards of a plan, and hands back what has left
-// the policy. Fit holds the shards that the rollout has nothing against.
-func Run(ctx context.Context, r *run.Run, in plan.Inputs, p *plan.Plan, fit map[string]bool) error {
-	spec := in.Policy.Spec.Placement
-	if spec == nil && !r.State.Placement.Reclaims && len(r.State.Tenants) == 0 {
+// lingerUntil is how far into its minute a scheduled run goes on placing, while a flood holds the
+// parent's workers. Without admission new objects are born there, and would wait for the next run.
+const (
+	lingerUntil = 50 * time.Second
+	lingerEvery = 2 * time.Second
+)
+
+// Run places a policy's tenants on the shards of a plan, and hands back what has left the policy.
+func Run(ctx context.Context, r *run.Run, p *plan.Plan) error {
+	if p.Placement == nil && !r.State.Placement.Reclaims && len(r.State.Tenants) == 0 {
 		forget(r.State)
 		return EndAdmission(ctx, r)
 	}
 	if err := r.Look(ctx); err != nil {
 		return err
 	}
-	keys := newKeys(r, in, p, fit)
-	c, admits, err := takeCensus(ctx, keys, in)
-	if err != nil {
-		r.Result.Fault("no tenant is placed: %w", err)
-		return context.Cause(ctx)
-	}
-	load := measure(ctx, keys, c)
-
-	table := assign(keys, c, load)
-	// Ready proves little: a controller must answer before it is given work.
-	if aim(keys, c, table) > 0 && r.Wait {
-		if err := r.Ask(ctx, keys.unaskedDestinations(c), r.Left()/2); err != nil {
+	placer := &placer{keys: newKeys(r, p), flown: map[string]bool{}, grounded: map[string]string{}}
+	defer reportUnfit(placer.keys)
+	for ; ; placer.passes++ {
+		again, err := placer.pass(ctx)
+		if err != nil {
 			return err
 		}
-		table = assign(keys, c, load)
-		aim(keys, c, table)
+		if again {
+			continue
+		}
+		if !placer.crowded || !r.Scheduled() || !r.PingAll || r.Budget-r.Left() >= lingerUntil {
+			return nil
+		}
+		if err := r.Sleep(ctx, "new objects to take off the flooded parent", r.Now().Add(lingerEvery)); err != nil {
+			return err
+		}
 	}
-	// The table is saved before any move, so that a run killed half-way is finished, not reversed.
-	table.commit(keys)
-	c.remember(r.State, spec)
+}
 
-	m := newMover(r, c, keys.hasShown)
-	m.patient = r.State.Placement.Reclaims || len(table.detours) > 0
-	m.staying = p.Wants
+// placer is what one run's passes share.
+type placer struct {
+	*keys
+	passes, followUps int
+	// flown names the shards that have had a pilot. grounded says why an object, or any of a tenant's, could not be one.
+	flown    map[string]bool
+	grounded map[string]string
+	// crowded is true if a flood holds the workers where objects are born.
+	crowded bool
+}
+
+// pass looks at the objects, and moves either pilots or all that is to move. It reports whether there is more to do at once.
+func (p *placer) pass(ctx context.Context) (again bool, err error) {
+	k := p.keys
+	c, admits, err := takeCensus(ctx, k)
+	if err != nil {
+		k.Result.Fault("no tenant is placed: %w", err)
+		return false, context.Cause(ctx)
+	}
+	c.remember(k.State, k.plan.Placement)
+	if p.passes == 0 {
+		measure(ctx, k, c)
+	}
+	p.route(c)
+	// A canary that does not answer changes the state of its key.
+	if err := k.askDestinations(ctx, c); err != nil {
+		return false, err
+	}
+	r := p.route(c)
+	// The table is saved before any move, so that a run killed half-way is finished, not reversed.
+	r.commit(k)
+
+	m := newMover(k.Run, c, k.hasAnswered)
+	m.staying = k.plan.Wants
 	// An admission policy that is unwanted, or out of date, may key an object that the census did not see.
-	hadAdmission := r.Fleet.Owned(manifest.AdmissionIDs(r.Fleet.Policy)[0]) != nil
-	defer func() { c.conclude(keys, spec, hadAdmission && !m.protected) }()
+	hadAdmission := k.Fleet.Owned(manifest.AdmissionIDs(k.Fleet.Policy)[0]) != nil
+	defer func() { c.conclude(k, hadAdmission && !m.protected) }()
+	for _, it := range c.items {
+		it.stay(it.key)
+	}
+	flights := p.flights(c, r.table)
+	if k.refresh(); len(flights) == 0 {
+		r = newRouter(k, c, r.table, r.arriving)
+		r.aim(c)
+		for _, it := range those(c.items, func(it *item) bool { return p.grounded[it.String()] != "" && !isQueued(it) }) {
+			it.leave(p.grounded[it.String()])
+		}
+	}
 	// Admission comes first, since it has to hold the labels that appliers would put back.
 	if admits {
-		m.protected, err = admit(ctx, r, births(keys, c, table, load))
+		m.protected, err = admit(ctx, k.Run, births(r, c), false)
 	} else {
-		err = EndAdmission(ctx, r)
+		err = EndAdmission(ctx, k.Run)
 	}
 	if err != nil {
-		return err
+		return false, err
+	}
+	if len(flights) > 0 {
+		return true, p.fly(ctx, m, flights)
+	}
+
+	m.patient = k.State.Placement.Reclaims && !p.crowded || slices.ContainsFunc(c.items, func(it *item) bool { return it.reason == Reason(Cordoned) })
+	if err := k.askDestinations(ctx, c); err != nil {
+		return false, err
 	}
 	if err := m.moveAll(ctx); err != nil || !m.protected || m.moved == 0 {
-		return err
+		return false, err
 	}
-	_, err = admit(ctx, r, births(keys, c, table, load))
-	return err
+	// A chart that was born while its repository moved went by the table of before, and on flux-aio a source can be
+	// a pilot only once its readers have left the parent. Another pass finds both.
+	const enough = 2
+	again = p.followUps < enough && slices.ContainsFunc(c.items, func(it *item) bool {
+		return it.key != it.from && (len(it.group.items) > 1 || len(it.partners) > 0)
+	})
+	if again {
+		p.followUps++
+	}
+	_, err = admit(ctx, k.Run, births(r, c), again)
+	return again, err
+}
+
+// route works out the keys' states, the table, and where each object is to go.
+func (p *placer) route(c *census) *router {
+	k := p.keys
+	observe(k, c)
+	k.refresh()
+	arriving := arrivals(k, c)
+	p.crowded = slices.ContainsFunc(k.controllers, func(controller string) bool { return len(arriving[controller].tenants) > 0 })
+	limits := Limits{Threshold: ptr.Deref(k.spec.Rebalance.Threshold, 0)}
+	if p.passes == 0 { // the budget is the whole run's
+		limits.Budget = ptr.Deref(k.spec.Rebalance.Budget, 0)
+	}
+	t := assign(k, c, arriving, limits)
+	noteFloods(k, c, t, arriving)
+	k.refresh()
+	r := newRouter(k, c, t, arriving)
+	r.aim(c)
+	return r
 }
 
 // takeCensus also reports whether admission is to be kept.
-func takeCensus(ctx context.Context, k *keys, in plan.Inputs) (c *census, admits bool, err error) {
-	spec := in.Policy.Spec.Placement
+func takeCensus(ctx context.Context, k *keys) (c *census, admits bool, err error) {
+	spec := k.plan.Placement
 	record := &k.State.Placement
-	l, err := readLayout(ctx, k.Run, in, k.plan, record.Reclaims || spec.PlacesAll() || spec == nil)
+	l, err := readLayout(ctx, k, record.Reclaims || spec.PlacesAll() || spec == nil)
 	if err != nil {
 		return nil, false, run.WithRemedy(err, "placement")
 	}
 	// Admission that is out of sight may still be in force, so no source is handed back for want of it.
 	served := k.Fleet.Kinds[manifest.AdmissionPolicyKind]
-	l.Admission = spec.Admits() && (served.Version != "" || served.Err != nil) && len(k.kinds) > 0
-	c = newCensus(l, k.kinds, ourKeys(k.Run, k.plan))
+	l.Admission = spec.Admits() && (served.Version != "" || served.Err != nil) && len(k.kinds) > 0 && len(k.plan.Keys) > 0
+	c = newCensus(l, spec, k.plan.KeyLabel, k.kinds, k.ours())
 
 	// Only objects: all gives a key to anything but a release.
 	placed := c.placedByUs()
 	record.Reclaims = record.Reclaims || spec.PlacesAll() || slices.ContainsFunc(placed, func(it *item) bool { return it.kind != flux.HelmRelease })
-	for _, it := range placed {
-		it.returning = record.Reclaims && it.stays != ""
+	for _, it := range c.items {
+		// With no shard left in the policy, the parent takes back even what someone else has keyed.
+		unwanted := it.stays != "" && (it.orphan || keyedBy(it.Object, c.label) == "") || spec.PlacesAll() && len(k.plan.Keys) == 0
+		it.returning = record.Reclaims && unwanted && it.key != "" && !it.foreign
 	}
 	c.relate(k.Fleet, l.Admission, record.Refused, k.Now())
-	c.readHints(ctx, k.Run)
+	c.readHints(ctx, k)
 	return c, l.Admission, nil
 }
 
-// remember keeps what status needs to say why an object is where it is.
+// remember keeps what status, and a run with no inputs, need to know of the policy.
 func (c *census) remember(st *state.State, spec *policy.Placement) {
 	record := &st.Placement
 	record.Spec = spec
@@ -104,15 +190,16 @@ func (c *census) remember(st *state.State, spec *policy.Placement) {
 }
 
 // conclude reports the moves, as far as they have come.
-func (c *census) conclude(k *keys, spec *policy.Placement, incomplete bool) {
+func (c *census) conclude(k *keys, incomplete bool) {
 	c.report(k.Run)
+	spec := k.plan.Placement
 	record := &k.State.Placement
 	remains := slices.ContainsFunc(c.items, func(it *item) bool { return it.returning && it.key != "" && !it.gone })
 	record.Reclaims = spec.PlacesAll() || remains || record.Reclaims && incomplete
 	if spec != nil {
 		record.Staying = c.staying()
 		k.Result.Staying = record.Staying
-		k.Result.Loads = c.loads(k)
+		k.Result.Loads = c.loads(k.plan.Keys, k.State.Work)
 	} else if !record.Reclaims {
 		forget(k.State)
 	}
@@ -124,4 +211,7 @@ func forget(st *state.State) {
 	clear(st.Tenants)
 	st.Work = state.Work{}
 	st.Placement = state.Placement{Admitted: st.Placement.Admitted}
+	for _, record := range st.Shards {
+		record.Fitness = state.Fitness{Proof: record.Fitness.Proof}
+	}
 }

@@ -28,7 +28,7 @@ func carryOut(tenants []tenant, plan []assignment) []tenant {
 func loads(tenants []tenant) on {
 	all := on{}
 	for _, t := range tenants {
-		all[t.Key] += t.Weight
+		all[t.Key] += t.Weight[0]
 	}
 	return all
 }
@@ -48,21 +48,24 @@ func (f fleet) shard(key string) (s shard) {
 	return s
 }
 
+func drawWeight(t *rapid.T, least, most int) weight {
+	return rapid.SliceOfN(rapid.IntRange(least, most), 1, 3).Draw(t, "weight")
+}
+
 // drawFleet returns tenants that are new, draining, pinned and settled.
 func drawFleet(t *rapid.T, outages bool) fleet {
 	f := fleet{limits: placement.Limits{Threshold: rapid.IntRange(0, 100).Draw(t, "threshold"), Budget: rapid.IntRange(0, 8).Draw(t, "budget")}}
 	keys := policy.NumberedKeys(rapid.IntRange(1, 6).Draw(t, "shards"))
 	for _, key := range keys {
-		s := shard{Key: key, Ready: !outages || rapid.IntRange(0, 3).Draw(t, "health") < 3, Fixed: rapid.IntRange(0, 30).Draw(t, "fixed")}
-		s.Evacuate = !s.Ready && rapid.Bool().Draw(t, "evacuate")
-		s.Saturated = !s.Ready && !s.Evacuate && rapid.Bool().Draw(t, "saturated")
+		s := shard{Key: key, Ready: !outages || rapid.IntRange(0, 3).Draw(t, "health") < 3, Fixed: drawWeight(t, 0, 30)}
+		s.Flooded = !s.Ready && rapid.Bool().Draw(t, "flooded")
 		f.shards = append(f.shards, s)
 	}
 	seldom := rapid.SampledFrom(append(make([]string, 4*len(keys)), keys...))
 	homes := rapid.SampledFrom(append(keys, "", "gone"))
 	for i := range rapid.IntRange(0, 30).Draw(t, "tenants") {
 		f.tenants = append(f.tenants, tenant{
-			Name: fmt.Sprint("t", i), Weight: rapid.IntRange(1, 60).Draw(t, "weight"), Key: homes.Draw(t, "key"),
+			Name: fmt.Sprint("t", i), Weight: drawWeight(t, 1, 60), Key: homes.Draw(t, "key"),
 			Pin: seldom.Draw(t, "pin"), Settled: seldom.Draw(t, "settled") != "",
 		})
 	}
@@ -98,19 +101,6 @@ func TestPinsHold(t *testing.T) {
 			if before := f.tenants[i]; f.shard(before.Pin).Ready || before.Pin != "" && before.Key == before.Pin {
 				assert.Equal(t, before.Pin, after.Key, before.Name)
 			}
-		}
-	})
-}
-
-func TestAnEvacuatedShardKeepsOnlyWhatHasNowhereToGo(t *testing.T) {
-	fixture.Check(t, func(t *rapid.T) {
-		f := drawFleet(t, true)
-		f.shards[0] = shard{Key: f.shards[0].Key, Ready: true}
-		for i := range f.shards {
-			f.shards[i].Evacuate = !f.shards[i].Ready
-		}
-		for _, after := range carryOut(f.tenants, f.plan()) {
-			assert.True(t, f.shard(after.Key).Ready || f.shard(after.Pin).Evacuate, "%s is on %s", after.Name, after.Key)
 		}
 	})
 }
@@ -157,7 +147,7 @@ func drawPlaced(t *rapid.T) (f fleet, heaviest int) {
 	f = fleet{shards: ready(policy.NumberedKeys(rapid.IntRange(1, 8).Draw(t, "shards"))...), limits: unbounded}
 	weights := rapid.SliceOfN(rapid.IntRange(1, 20), 20, 120).Draw(t, "weights")
 	for i, n := range weights {
-		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Weight: n})
+		f.tenants = append(f.tenants, tenant{Name: fmt.Sprint("t", i), Weight: weight{n}})
 	}
 	f.tenants = carryOut(f.tenants, f.plan())
 	return f, slices.Max(weights)
@@ -181,8 +171,8 @@ func TestAddingAShardMovesLittleMoreThanItsFairShare(t *testing.T) {
 
 		total, moved := 0, 0
 		for i, before := range f.tenants {
-			if total += before.Weight; before.Key != after[i].Key {
-				moved += before.Weight
+			if total += before.Weight[0]; before.Key != after[i].Key {
+				moved += before.Weight[0]
 			}
 		}
 		fair := total / len(f.shards)

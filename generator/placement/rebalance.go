@@ -1,64 +1,65 @@
 package placement
 
-import (
-	"slices"
-)
+import "slices"
 
-// rebalance moves tenants to the lightest shard until no gap passes the
-// threshold. Every move narrows a gap, so it ends; and it ends only where no
-// move is left, so planning again from its result moves nothing.
+// rebalance moves tenants until no gap passes the threshold. Every move makes the fleet more even as
+// a whole, so it ends; and it ends only where no move is left, so planning again from its result moves nothing.
 func (s *scales) rebalance(limits Limits) {
-	if s.lightest() == nil {
-		return
-	}
-	working := slices.DeleteFunc(slices.Clone(s.bins), func(b *bin) bool { return !b.Ready && !b.Saturated })
-	total := 0
-	for _, b := range working {
-		total += b.load
-	}
-	// No gap can pass the whole load, and a larger threshold could overflow.
-	threshold := min(limits.Threshold, 100*len(working))
-	for budget := limits.Budget; ; {
-		to := s.lightest()
-		var donors []*bin
-		for _, b := range working {
-			if (b.load-to.load)*100*len(working) > threshold*total {
-				donors = append(donors, b)
+	for budget, moved := limits.Budget, true; moved; {
+		moved = false
+		for controller := range s.totals {
+			switch chosen, to := s.bestMove(controller, limits.Threshold, budget > 0); {
+			case chosen == nil:
+				continue
+			case chosen.reason == Gathered:
+				budget--
+				chosen.put(to, Rebalanced)
+			default: // it is moving anyway, so another destination costs nothing
+				chosen.put(to, chosen.reason)
 			}
-		}
-		if len(donors) == 0 {
-			return
-		}
-		chosen := s.bestMove(donors, to, total/len(working), budget > 0)
-		switch {
-		case chosen == nil:
-			return
-		case chosen.reason == Gathered:
-			budget--
-			chosen.put(to, Rebalanced)
-		default: // it is moving anyway, so another destination costs nothing
-			chosen.put(to, chosen.reason)
+			moved = true
 		}
 	}
 }
 
-// bestMove picks the heaviest tenant that takes neither shard past the mean or,
-// if no donor has one, the lightest that narrows a gap. Not overshooting is what
-// keeps the moves close to the fewest possible.
-func (s *scales) bestMove(donors []*bin, to *bin, mean int, budgetLeft bool) *parcel {
-	var lightest *parcel
-	for _, p := range s.parcels {
-		from := p.bin
-		movable := p.Pin == "" && !p.Settled && (budgetLeft || p.reason != Gathered) && slices.Contains(donors, from)
-		if !movable || p.Weight == 0 || p.Weight >= from.load-to.load {
+// bestMove picks a tenant for a controller's lightest shard: the heaviest that takes neither shard past the mean
+// or, if there is none, the lightest that narrows a gap. Not overshooting keeps the moves close to the fewest possible.
+func (s *scales) bestMove(controller, threshold int, budgetLeft bool) (lightest *placed, to *bin) {
+	if to = s.bestFor(append(make(Weight, controller), 1)); to == nil || s.totals[controller] == 0 {
+		return nil, nil
+	}
+	working := slices.DeleteFunc(slices.Clone(s.bins), func(b *bin) bool { return !b.Ready && !b.Flooded })
+	total := 0
+	for _, b := range working {
+		total += b.load[controller]
+	}
+	mean := total / len(working)
+	// No gap can pass the whole load, and a larger threshold could overflow.
+	threshold = min(threshold, 100*len(working))
+	donors := slices.DeleteFunc(slices.Clone(working), func(b *bin) bool {
+		return (b.load[controller]-to.load[controller])*100*len(working) <= threshold*total
+	})
+	for _, t := range s.tenants {
+		weight := t.Weight.on(controller)
+		movable := t.Pin == "" && !t.Settled && (budgetLeft || t.reason != Gathered) && slices.Contains(donors, t.bin)
+		if !movable || weight == 0 || !s.evens(t, to) {
 			continue
 		}
-		if p.Weight <= min(from.load-mean, mean-to.load) {
-			return p
+		if weight <= min(t.bin.load[controller]-mean, mean-to.load[controller]) {
+			return t, to
 		}
-		if lightest == nil || p.Weight < lightest.Weight || from.load > lightest.bin.load {
-			lightest = p
+		if lightest == nil || weight < lightest.Weight.on(controller) || t.bin.load[controller] > lightest.bin.load[controller] {
+			lightest = t
 		}
 	}
-	return lightest
+	return lightest, to
+}
+
+// evens reports whether a move narrows the gaps between two bins, over all controllers together.
+func (s *scales) evens(t *placed, to *bin) bool {
+	const rounding = 1e-12
+	gaps := slices.Clone(t.bin.load)
+	gaps.add(to.load, -1)
+	gaps.add(t.Weight, -1)
+	return s.overlap(t.Weight, gaps) > rounding
 }

@@ -21,7 +21,7 @@ func (m *mover) refetch(ctx context.Context, items []*item) error {
 	j := newJudge(m)
 	for _, it := range those(items, func(it *item) bool { return isQueued(it) && it.kind.Stores && it.kind.Role != flux.Follower }) {
 		// Going back is no risk, and a dead controller serves no artifact.
-		if it.undoes != nil || it.fetched || j.situation(it).lasting(it) != "" || !m.isServed(it) {
+		if it.retreats || it.fetched || j.situation(it).lasting(it) != "" || !m.isServed(it) {
 			continue
 		}
 		for _, member := range those(it.party(), func(member *item) bool { return member.Stored && !member.fetched && member.key == it.key }) {
@@ -48,7 +48,6 @@ func (m *mover) refetch(ctx context.Context, items []*item) error {
 		for _, member := range those(it.group.items, isQueued) {
 			if obstacle != "" && member.key == it.key {
 				member.leave(obstacle)
-				member.attempted = false
 			}
 		}
 	}

@@ -12,12 +12,14 @@ import (
 // report puts the moves in the run's result, as far as they have come.
 func (c *census) report(r *run.Run) {
 	refused := map[string][]*item{}
+	var moves []run.Move
+	r.Result.Left = nil
 	for _, it := range c.items {
 		move := it.move()
 		switch {
 		case it.key != it.from:
 			move.To = it.key
-			r.Result.Moves = append(r.Result.Moves, move)
+			moves = append(moves, move)
 		case it.undoes != nil:
 			move.To = it.undoes.to
 			move.Reason = it.undoes.String() + " has to move with it, and could not"
@@ -30,8 +32,9 @@ func (c *census) report(r *run.Run) {
 			refused[it.owner] = append(refused[it.owner], it)
 		}
 	}
+	r.Result.AddMoves(moves)
 	reportRefusals(r.Result, refused)
-	r.State.Placement.Astray = astray(r.Result.Left)
+	r.State.Placement.Unplaced = unplaced(r.Result.Left)
 }
 
 // reportRefusals fails the run only for what the platform team can mend. An object
@@ -54,21 +57,21 @@ func reportRefusals(result *run.Result, refused map[string][]*item) {
 		case i >= manyTenants:
 			tell("the objects of more tenants cannot be moved; -o json lists them all")
 		case errors.Is(first.err, errUndone):
-			tell("%d objects of %s stay where they are, since %v; exempt shardgen in that webhook or policy", len(items), tenant, first.err)
+			tell("%d objects of %s stay where they are, since admission puts the key back; exempt shardgen in that webhook or policy", len(items), tenant)
 		default:
 			tell("%d objects of %s stay where they are: %v", len(items), tenant, first.err)
 		}
 	}
 }
 
-// astray sums up, for status, the first of the tenants that have objects left.
-func astray(left []run.Move) (all []state.Astray) {
+// unplaced sums up, for status, the first of the tenants that have objects left.
+func unplaced(left []run.Move) (all []state.Unplaced) {
 	const enough = 100
 	byTenant := map[string]int{}
 	for _, move := range left {
 		if _, known := byTenant[move.Tenant]; !known && len(all) < enough {
 			byTenant[move.Tenant] = len(all)
-			all = append(all, state.Astray{Tenant: move.Tenant, Key: move.To, Reason: move.Subject() + ": " + move.Reason})
+			all = append(all, state.Unplaced{Tenant: move.Tenant, Key: move.To, Reason: move.Subject() + ": " + move.Reason})
 		}
 		if i, known := byTenant[move.Tenant]; known {
 			all[i].Objects++
@@ -78,15 +81,18 @@ func astray(left []run.Move) (all []state.Astray) {
 }
 
 // loads counts what each key carries now.
-func (c *census) loads(k *keys) []run.Load {
-	tally := run.Tally{}
-	for _, key := range k.plan.Keys {
-		tally.Expect(key)
-	}
+func (c *census) loads(keys []string, work state.Work) []run.Load {
+	tally := run.NewTally(keys)
 	for _, it := range c.items {
 		if !it.foreign && !it.gone && it.key != "" {
-			tally.Add(k.servingKey(it), it.owner)
+			tally.Add(it.key, it.owner, it.Controller)
 		}
 	}
-	return tally.Loads()
+	return Loads(tally, work)
+}
+
+// Loads sums up what each key carries, by the weights that placement goes by.
+func Loads(tally run.Tally, work state.Work) []run.Load {
+	work = Weighable(work)
+	return tally.Loads(func(tenant string, objects map[string]int) map[string]int { return Weigh(work, tenant, objects) })
 }

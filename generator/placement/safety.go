@@ -9,7 +9,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
@@ -57,7 +57,7 @@ func (s situation) obstacle(it *item) (obstacle string, passes bool) {
 // inHand reports whether some process may be doing work on an object that must not be done twice.
 // Relabelled in flight, a release would be worked on by two shards, and end with two deployed revisions.
 func (s situation) inHand(it *item) bool {
-	return it.Stake != flux.Nothing && slices.ContainsFunc(s.processes, func(p process) bool {
+	return it.Stake != flux.Nothing && !it.group.leader().released && slices.ContainsFunc(s.processes, func(p process) bool {
 		return p.Matches(it.Namespace, it.Labels) && !it.Heartbeat.Before(p.since)
 	})
 }
@@ -71,9 +71,9 @@ func (s situation) lasting(it *item) string {
 		return putBack(it)
 	case it.kind.Role == flux.Follower && it != leader && leader.key != it.to:
 		return "it must share the key of " + leader.String()
-	case !s.protected && it.to != "" && needsAdmission(it.kind) && it.group.anchor == nil && !follows && it.undoes == nil:
+	case !s.protected && it.to != "" && needsAdmission(it.kind) && it.group.anchor == nil && !follows && !it.retreats:
 		return "admission is not in force, so a new object that needs it would be born on the parent"
-	case s.outOfTime && !follows && it.undoes == nil:
+	case s.outOfTime && !follows && !it.retreats:
 		return "the run is out of time, and the next one moves it"
 	case s.to == nil && follows:
 		return ""
@@ -132,32 +132,32 @@ func newJudge(m *mover) judge { return judge{m, map[string]situation{}} }
 // clears reports whether an item may move now, and otherwise records why not.
 func (j judge) clears(it *item) bool {
 	if err := j.denied[it.Kind]; err != nil {
-		it.err = err
-		it.leave(err.Error())
+		it.refuse(err)
 		return false
 	}
 	obstacle, passes := j.situation(it).obstacle(it)
-	if obstacle != "" {
-		it.leave(obstacle)
-	}
 	if passes {
-		it.progress = blocked
+		it.block(obstacle)
+	} else if obstacle != "" {
+		it.putOff(obstacle)
 	}
 	return obstacle == ""
 }
 
 func (j judge) situation(it *item) situation {
-	shard := plan.ShardName(it.Controller, it.to)
-	if s, known := j.situations[shard]; known {
+	shard := owner.ShardName(it.Controller, it.to)
+	if s, known := j.situations[shard]; known && it.reason != SentBack {
 		return s
 	}
 	s := situation{label: j.label, processes: processes(j.Run, it.Controller), protected: j.protected, outOfTime: j.Left() < j.Reserve()}
 	if parent := j.Fleet.Parent(it.Controller, j.label, ""); it.to == "" && parent != nil && j.Fleet.VerdictOn(parent).Works() {
 		s.to = parent
-	} else if it.to != "" && j.takesWork(shard) {
+	} else if it.to != "" && (j.takesWork(shard) || it.reason == SentBack) {
 		s.to = j.Fleet.Shard(shard)
 	}
-	j.situations[shard] = s
+	if it.reason != SentBack {
+		j.situations[shard] = s
+	}
 	return s
 }
 
@@ -186,4 +186,12 @@ func processes(r *run.Run, controller string) (all []process) {
 		}
 	}
 	return all
+}
+
+// uncured reports whether a shard is still silent after a restart. The process
+// that hung, and might have woken with an object in hand, has then gone.
+func uncured(r *run.Run, shard string) bool {
+	since := r.State.Lookup(shard).Healing.Since
+	pod := r.Fleet.Pod(shard)
+	return !since.IsZero() && r.Fleet.Verdict(shard) == health.Silent && len(pod.All) == 1 && !pod.Started.Before(since)
 }

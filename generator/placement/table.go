@@ -6,106 +6,132 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// table says where each tenant belongs, and why.
+// Reason says why an object moves. A cordoned or flooded key gives its state as the reason.
+type Reason string
+
+// The reasons.
+const (
+	// Placed is for a tenant that was on no shard, or on one that is draining.
+	Placed Reason = "placed"
+	// Gathered is for an object that was apart from the rest of its tenant.
+	Gathered   Reason = "gathered"
+	Pinned     Reason = "pinned"
+	Rebalanced Reason = "rebalanced"
+	Piloted    Reason = "pilot"
+	// Evacuated is for an object whose shard has failed, and SentBack for one under which the parent then went down.
+	Evacuated  Reason = "evacuated"
+	SentBack   Reason = "sent back"
+	HandedBack Reason = "handed back"
+)
+
+// table says where each tenant belongs, and why. It changes for balance, for a pin
+// and for a key that has gone. While a key only sheds work, its tenants still belong on it.
 type table struct {
 	keys    map[string]string
 	reasons map[string]Reason
-	// evacuated are the tenants that it takes off a dead shard, by the key of that.
-	evacuated map[string]string
-	// detours lead releases from a cordoned key to another.
-	detours map[string]string
 	tenants map[string]*holdings
 }
 
 // holdings are what a tenant has that can move.
 type holdings struct {
-	// byKey counts the objects by the key that they have now.
-	byKey   map[string]int
-	objects int
+	// byKey counts the objects by the key that they have now, and byController by their controller.
+	byKey, byController map[string]int
 	// fixedKey is the key of an object whose label is not ours to write. The rest join it.
 	fixedKey string
+	// busy is true if it has work that a move would have to wait for, or would repeat.
+	busy bool
 }
 
 // assign works out the table. It changes nothing, so it can be asked again after a ping.
-func assign(k *keys, c *census, load workload) table {
-	t := table{keys: map[string]string{}, reasons: map[string]Reason{}, evacuated: map[string]string{}, detours: k.detours()}
-	var fixed map[string]int
-	t.tenants, fixed = c.holdings(k)
+func assign(k *keys, c *census, arriving map[string]flood, limits Limits) table {
+	t := table{keys: map[string]string{}, reasons: map[string]Reason{}}
+	var fixed map[string]map[string]int
+	t.tenants, fixed = c.holdings(k.plan.Keys, k.Now())
 
 	var shards []Shard
-	dead := map[string]bool{}
+	flooding := map[string]bool{}
 	for _, key := range k.plan.Keys {
-		dead[key] = k.evacuates(key)
-		works := k.works(key)
-		shards = append(shards, Shard{
-			Key:       key,
-			Fixed:     fixed[key] * load.perObject,
-			Ready:     works && !load.saturated[key],
-			Saturated: works && load.saturated[key],
-			Evacuate:  dead[key],
-		})
+		// A shard that has yet to have a pilot is counted on. Its tenants move once it has passed.
+		ready := k.all(key, Open, Unproven)
+		for _, name := range k.shardsOf(key) {
+			fitness := k.State.Lookup(name).Fitness
+			ready = ready && fitness.Unfit.Cause == ""
+			for _, tenant := range fitness.Flood {
+				flooding[tenant] = true
+			}
+		}
+		shards = append(shards, Shard{Key: key, Fixed: weightOf(Weigh(state.Work{}, "", fixed[key])), Ready: ready, Flooded: !ready && k.all(key, Open, Flooded)})
 	}
-	limits := Limits{Threshold: ptr.Deref(k.spec.Rebalance.Threshold, 0), Budget: ptr.Deref(k.spec.Rebalance.Budget, 0)}
-	var tenants []Tenant
-	escaping := map[string]bool{}
 	for name, held := range t.tenants {
-		home := k.home(name, held, c.hints[name])
-		tenant := Tenant{Name: name, Key: home, Pin: cmp.Or(k.spec.Pins[name], held.fixedKey)}
-		tenant.Weight = held.objects*load.perObject + load.rates[name]
-		if home != "" {
+		if home := k.home(name, held, c.hints[name]); home != "" {
 			t.keys[name] = home
 			t.reasons[name] = Gathered
 		}
-		switch {
-		case home != "" && k.isSuspect(name):
-			tenant.Pin = cmp.Or(tenant.Pin, home)
-		case load.waiting[name] && !load.busy[name] && load.saturated[home] && tenant.Pin == "" && limits.Budget > 0:
-			tenant.Key = ""
-			escaping[name] = true
-		case k.coolingDown(name, held) || load.busy[name]:
-			tenant.Settled = true
-		}
-		tenants = append(tenants, tenant)
+	}
+	for _, controller := range k.controllers {
+		t.keepTogether(arriving[controller], newRouter(k, c, t, nil), controller)
+		maps.Copy(flooding, arriving[controller].tenants)
 	}
 
+	work := Weighable(k.State.Work)
+	var tenants []Tenant
+	for name, held := range t.tenants {
+		tenants = append(tenants, Tenant{
+			Name:    name,
+			Weight:  weightOf(Weigh(work, name, held.byController)),
+			Key:     t.keys[name],
+			Pin:     cmp.Or(k.spec.Pins[name], held.fixedKey),
+			Settled: held.busy || flooding[name] || k.coolingDown(name, held),
+		})
+	}
 	for _, a := range Balance(tenants, shards, limits) {
-		if home := t.keys[a.Tenant]; dead[home] {
-			t.evacuated[a.Tenant] = home
-		}
-		if escaping[a.Tenant] {
-			a.Reason = Rebalanced
-		}
 		t.keys[a.Tenant] = a.Key
 		t.reasons[a.Tenant] = a.Reason
 	}
 	return t
 }
 
-// holdings also counts, by key, the objects that stay wherever their tenant goes.
-func (c *census) holdings(k *keys) (tenants map[string]*holdings, fixed map[string]int) {
+// keepTogether gives the new tenants of a flood one key: that of any that has one, or else the lightest.
+func (t table) keepTogether(f flood, r *router, controller string) {
+	names := slices.Sorted(maps.Keys(f.tenants))
+	key, _ := r.refuge(controller, "")
+	if i := slices.IndexFunc(names, func(name string) bool { return t.keys[name] != "" }); i >= 0 {
+		key = t.keys[names[i]]
+	}
+	for _, name := range names {
+		if t.tenants[name] != nil && t.keys[name] == "" && key != "" {
+			t.keys[name] = key
+			t.reasons[name] = Placed
+		}
+	}
+}
+
+// holdings also counts, by key and controller, the objects that stay wherever their tenant goes.
+func (c *census) holdings(keys []string, now time.Time) (tenants map[string]*holdings, fixed map[string]map[string]int) {
 	tenants = map[string]*holdings{}
-	fixed = map[string]int{}
+	fixed = map[string]map[string]int{}
+	for _, key := range keys {
+		fixed[key] = map[string]int{}
+	}
 	for _, it := range c.items {
 		name := it.group.leader().tenant
 		if name != "" && tenants[name] == nil {
-			tenants[name] = &holdings{byKey: map[string]int{}}
+			tenants[name] = &holdings{byKey: map[string]int{}, byController: map[string]int{}}
 		}
-		if it.group.returns() {
-			continue
-		}
-		if it.group.anchor == nil {
-			tenants[name].byKey[it.key]++
-			tenants[name].objects++
-			continue
-		}
-		fixed[k.servingKey(it)]++
-		if name != "" && it.applier != "" && it.fixed == putBack(it) && slices.Contains(k.plan.Keys, it.key) {
-			tenants[name].fixedKey = it.key
+		switch held := tenants[name]; {
+		case it.group.returns():
+		case it.group.anchor == nil:
+			held.byKey[it.key]++
+			held.byController[it.Controller]++
+			held.busy = held.busy || it.InFlight || it.Deleting || repeatsSlowWork(it, now)
+		case fixed[it.key] != nil:
+			fixed[it.key][it.Controller]++
+			if name != "" && it.applier != "" && it.fixed == putBack(it) {
+				held.fixedKey = it.key
+			}
 		}
 	}
 	return tenants, fixed
@@ -145,7 +171,11 @@ func (t table) commit(k *keys) {
 		}
 	}
 	k.State.Tenants = t.keys
-	k.State.Placement.TenantLabel = k.spec.TenantLabel
 	maps.DeleteFunc(k.State.Placement.Refused, func(_ string, at time.Time) bool { return k.Now().Sub(at) >= retryRefused })
-	t.recordEvacuations(k)
+	maps.DeleteFunc(k.State.Placement.Overloaded, func(_ string, at time.Time) bool { return k.Now().Sub(at) >= overloadedFor })
+	for _, tenant := range slices.Sorted(maps.Keys(k.spec.Pins)) {
+		if t.tenants[tenant] == nil {
+			k.Result.Note("spec.placement.pins names %q, which is no tenant that is placed", tenant)
+		}
+	}
 }

@@ -8,8 +8,6 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/internal/owner"
-	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -20,32 +18,59 @@ const (
 	idleRate = 100
 	// quietRate is a quarter of one worker's time.
 	quietRate = 15_000
-	// memory is the time over which a tenant's rate is smoothed.
-	memory = 30 * time.Minute
-	// lateness is how far past its interval an object must be to count as waiting for a worker.
-	lateness = time.Minute
+	// smoothing is the time over which a tenant's rate is smoothed.
+	smoothing = 30 * time.Minute
 )
 
-// workload is what the shards are doing right now.
-type workload struct {
-	perObject int
-	// rates is what each tenant weighs beside its objects.
-	rates map[string]int
-	// saturated holds the keys whose workers are all taken.
-	saturated map[string]bool
-	// busy holds the tenants that have work in flight, and waiting those with an object that is overdue.
-	busy, waiting map[string]bool
+// Weigh returns what a tenant weighs on each controller: its objects there, and its share of the tenant's measured work.
+func Weigh(work state.Work, tenant string, objects map[string]int) map[string]int {
+	spent := map[string]int{}
+	total := 0
+	for controller, n := range objects {
+		spent[controller] = n // with no reading, the work is taken to be where the objects are
+		for shard, reading := range work.Readings {
+			if strings.HasPrefix(shard, controller) {
+				spent[controller] += reading.Millis[tenant]
+			}
+		}
+		total += spent[controller]
+	}
+	weights := map[string]int{}
+	for controller, n := range objects {
+		weights[controller] = n*idleRate + work.Rates[tenant]*spent[controller]/total
+	}
+	return weights
 }
 
-// measure also brings the tenants' rates up to date.
-func measure(ctx context.Context, k *keys, c *census) workload {
-	if !k.spec.WeighsWork() || len(k.kinds) == 0 {
+func weightOf(byController map[string]int) (w Weight) {
+	for _, controller := range flux.Controllers {
+		w = append(w, byController[controller.Name])
+	}
+	return w
+}
+
+// Weighable returns the work that counts. A fleet may have too little for that to be worth a move. That goes
+// by the whole fleet's, since otherwise spreading the work would make the fleet quiet, and undo itself.
+func Weighable(work state.Work) state.Work {
+	total := 0
+	for _, rate := range work.Rates {
+		total += rate
+	}
+	if total < quietRate {
+		return state.Work{}
+	}
+	return work
+}
+
+// measure brings the tenants' rates up to date.
+func measure(ctx context.Context, k *keys, c *census) {
+	if !k.plan.Placement.WeighsWork() || len(k.kinds) == 0 {
 		k.State.Work = state.Work{}
-		return workload{perObject: 1}
+		return
 	}
 	var controllers []*health.Controller
-	for _, shard := range k.destinations() {
-		if controller := k.Fleet.Shard(shard); controller != nil && controller.Deployment.Pod.Up() {
+	for _, shard := range k.shardsOf(k.ours()...) {
+		if controller := k.Fleet.Shard(shard); controller != nil && isUp(k.Fleet, shard) {
 			controllers = append(controllers, controller)
 		}
 	}
@@ -55,21 +80,6 @@ func measure(ctx context.Context, k *keys, c *census) workload {
 			"check the NetworkPolicies, or write placement.weight: count")
 	}
 	k.State.Work = updateRates(k.State.Work, controllers, seconds, c.items, k.Now())
-	load := workloadOf(controllers, c.items, k.Now())
-	if !isQuiet(k.State.Work.Rates) {
-		load.rates = k.State.Work.Rates
-	}
-	return load
-}
-
-// isQuiet reports whether there is too little work for that to be worth a move. It goes by
-// the whole fleet's, since otherwise spreading the work would make the fleet quiet, and undo itself.
-func isQuiet(rates map[string]int) bool {
-	total := 0
-	for _, rate := range rates {
-		total += rate
-	}
-	return total < quietRate
 }
 
 func updateRates(last state.Work, controllers []*health.Controller, seconds map[string]map[flux.Ref]float64, items []*item, now time.Time) state.Work {
@@ -105,7 +115,7 @@ func updateRates(last state.Work, controllers []*health.Controller, seconds map[
 	longest := map[string]time.Duration{}
 	for _, it := range items {
 		if it.tenant != "" {
-			longest[it.tenant] = max(longest[it.tenant], spans[plan.ShardName(it.Controller, it.key)])
+			longest[it.tenant] = max(longest[it.tenant], spans[it.shard()])
 		}
 	}
 	for tenant, span := range longest {
@@ -118,42 +128,6 @@ func updateRates(last state.Work, controllers []*health.Controller, seconds map[
 
 // smooth moves a rate towards what was measured, the further the longer that took.
 func smooth(rate int, measured float64, span time.Duration) int {
-	share := 1 - math.Exp(-float64(span)/float64(memory))
+	share := 1 - math.Exp(-float64(span)/float64(smoothing))
 	return rate + int(math.Round(share*(measured-float64(rate))))
-}
-
-// workloadOf goes by the objects alone: worker time is counted only once a reconcile has ended.
-func workloadOf(controllers []*health.Controller, items []*item, now time.Time) workload {
-	load := workload{perObject: idleRate, saturated: map[string]bool{}, busy: map[string]bool{}, waiting: map[string]bool{}}
-	active := those(items, func(it *item) bool { return it.InFlight || it.Deleting })
-	queued := those(items, func(it *item) bool { return overdue(it.Object, now) })
-	for _, c := range controllers {
-		for _, kind := range flux.Get(c.Name).Kinds {
-			held := those(active, func(it *item) bool { return it.kind == kind && c.Holds(it.Object, now) })
-			for _, it := range held {
-				load.busy[it.tenant] = true
-			}
-			// A worker that is between two objects shows on neither.
-			waiting := those(queued, func(it *item) bool { return it.kind == kind && c.Serves(it.Object) })
-			if workers := c.Workers(); len(held) >= workers || 2*len(held) >= workers && len(waiting) >= workers {
-				load.saturated[c.Deployment.Labels[owner.KeyLabel]] = true
-			}
-		}
-	}
-	for _, it := range queued {
-		if it.group.anchor == nil {
-			load.waiting[it.group.leader().tenant] = true
-		}
-	}
-	return load
-}
-
-// overdue reports whether an object is waiting for a worker.
-func overdue(o *flux.Object, now time.Time) bool {
-	if o.Suspended || o.InFlight || o.Static {
-		return false
-	}
-	// A new release passes through the queue several times before it is installed.
-	underWay := !o.Ready && now.Sub(o.Changed) < memory && !strings.HasPrefix(o.Waiting, "Stalled")
-	return !o.Observed || o.MissedBeat(now, lateness) || underWay
 }

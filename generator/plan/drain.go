@@ -28,7 +28,7 @@ func (p planner) addDraining(ctx context.Context, in Inputs) {
 		objects, err := Work(ctx, p.run, last)
 		if err != nil {
 			p.run.Result.Fault("%w", err)
-		} else if len(objects) == 0 && !p.KeepsIntake(p.state, last.Name) {
+		} else if len(objects) == 0 {
 			continue
 		}
 		record := p.state.Lookup(last.Name)

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
@@ -26,11 +28,12 @@ func (p planner) reviewHold() bool {
 
 // stayOnLastGood aims each shard at its own last good spec, and creates no new one.
 func (p planner) stayOnLastGood() {
-	p.skip(func(shard Shard) bool {
+	p.Shards = slices.DeleteFunc(p.Shards, func(shard Shard) bool {
 		exists := p.fleet.Deployment(shard.Name()) != nil && !shard.Adopting
 		if exists || p.state.Lookup(shard.Name()).Good != nil {
 			return false
 		}
+		p.Skipped = append(p.Skipped, shard.Name())
 		p.run.Result.Record(run.NewChange(shard.Spec, run.Skipped, "the revision is held"))
 		return true
 	})
@@ -53,7 +56,7 @@ func (p planner) cured(shard Shard, record state.Shard) bool {
 
 // lastGood returns the spec to go back to.
 func lastGood(record state.Shard) *appsv1.Deployment {
-	if record.Phase == state.Restoring && record.Fallback != nil {
+	if record.Phase == state.Restoring {
 		return record.Fallback
 	}
 	return record.Good

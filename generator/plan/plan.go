@@ -1,5 +1,5 @@
 // Package plan works out what each shard should be: the fleet's size, who owns
-// what, which shards drain, version skew, holds and the intake key. It writes nothing.
+// what, which shards drain, version skew and holds. It writes nothing.
 package plan
 
 import (
@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -35,15 +36,16 @@ type Plan struct {
 	// Shipped names the Services that the bundle has.
 	Shipped []string
 
-	// NeedsIntake is true if one of the numbered shards has to watch the intake key.
-	NeedsIntake bool
-	// HandingOver is true if that key needs another pass to reach its holder.
-	HandingOver bool
+	// Placement is nil if the policy has none. Kinds are those that it places, by the label KeyLabel.
+	Placement *policy.Placement
+	Kinds     []flux.Kind
+	KeyLabel  string
+	// Deliverers returns the Flux objects that bring the bundle and shardgen itself.
+	Deliverers func(context.Context) ([]flux.Ref, error)
 
-	// Count, Intake and Hold replace the state's, once the API server has accepted the specs.
-	Count  int
-	Intake state.Intake
-	Hold   *state.Hold
+	// Count and Hold replace the state's, once the API server has accepted the specs.
+	Count int
+	Hold  *state.Hold
 }
 
 // Shard is one that the run keeps: a wanted one, or one that is draining.
@@ -55,6 +57,8 @@ type Shard struct {
 	Draining, Adopting bool
 	// Exempt is the reason, if there is one, why it is left as it is.
 	Exempt string
+	// Stopped is true if it must not run, since a parent serves its key.
+	Stopped bool
 }
 
 // Name returns that of its Deployment.
@@ -70,7 +74,7 @@ func (s Shard) Controller() string { return s.Spec.Labels[owner.ControllerLabel]
 func (s Shard) Key() string { return s.Spec.Labels[owner.KeyLabel] }
 
 // ShardName returns that of a controller's shard for a key.
-func ShardName(controller, key string) string { return controller + "-" + key }
+func ShardName(controller, key string) string { return owner.ShardName(controller, key) }
 
 // Shard returns the one of that name, or nil.
 func (p *Plan) Shard(name string) *Shard {
@@ -100,7 +104,7 @@ type planner struct {
 }
 
 func newPlanner(r *run.Run) planner {
-	return planner{&Plan{Count: r.State.Count, Intake: r.State.Intake, Hold: r.State.Hold}, r, r.Fleet, r.State}
+	return planner{&Plan{Count: r.State.Count, Hold: r.State.Hold}, r, r.Fleet, r.State}
 }
 
 // For returns the plan for a bundle and a policy, or why they cannot be applied to this cluster.
@@ -108,7 +112,10 @@ func For(ctx context.Context, r *run.Run, in Inputs) (*Plan, error) {
 	p := newPlanner(r)
 	p.Keys = p.size(ctx, in)
 	p.Shipped = in.Shipped
-	p.NeedsIntake = in.intake() != "" && !in.Policy.Spec.Placement.IntakeShard && len(in.Policy.Keys()) > 0
+	p.Placement = in.Policy.Spec.Placement
+	p.Kinds = PlacedKinds(in.Policy)
+	p.KeyLabel = in.KeyLabel()
+	p.Deliverers = in.Deliverers
 	shards, services, err := in.Build(p.Keys)
 	if err != nil {
 		return nil, err
@@ -131,38 +138,11 @@ func For(ctx context.Context, r *run.Run, in Inputs) (*Plan, error) {
 	r.Result.Revision = p.Revision
 	if p.reviewHold() {
 		p.stayOnLastGood()
-		p.keepIntake()
-	} else {
-		p.routeIntake(ctx, in)
 	}
 	if err := p.preflight(ctx); err != nil {
 		return nil, err
 	}
 	return p.Plan, p.checkOperator()
-}
-
-// Repair returns the plan that needs no inputs: every shard on its last good spec.
-func Repair(r *run.Run) *Plan {
-	p := newPlanner(r)
-	for _, name := range shardsIn(p.state) {
-		record := p.state.Lookup(name)
-		if record.Good == nil {
-			continue
-		}
-		shard := remembered(lastGood(record), record)
-		shard.Draining = record.Draining
-		if p.fleet.Foreign(manifest.IDOf(shard.Spec)) {
-			shard.Exempt = "it is someone else's now"
-		}
-		p.add(shard)
-	}
-	p.keepIntake()
-	for i := range p.Shards {
-		if shard := &p.Shards[i]; p.rival(*shard) != nil {
-			shard.Exempt = "another controller watches its key"
-		}
-	}
-	return p.Plan
 }
 
 // raised returns a spec with the memory that its shard has been found to need.
@@ -185,15 +165,8 @@ func (p planner) add(shard Shard) {
 	p.Shards = append(p.Shards, shard)
 }
 
-// skip drops the shards that match from this pass.
-func (p planner) skip(match func(Shard) bool) {
-	p.Shards = slices.DeleteFunc(p.Shards, func(shard Shard) bool {
-		skipped := match(shard)
-		if skipped {
-			p.Skipped = append(p.Skipped, shard.Name())
-		}
-		return skipped
-	})
+func (p *Plan) isIntake(shard Shard) bool {
+	return p.Placement != nil && shard.Key() == p.Placement.Intake
 }
 
 // isOurs reports whether a live Deployment is the policy's, or is about to be.

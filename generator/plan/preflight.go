@@ -17,7 +17,10 @@ func (p planner) preflight(ctx context.Context) error {
 	var refusals []error
 	var rivals []*health.Controller
 	for _, shard := range p.Shards {
-		if rival := p.rival(shard); rival != nil && !shard.Draining && !slices.Contains(rivals, rival) {
+		rival := p.rival(shard)
+		// A platform's own controller may still have the intake key. Its shard then waits to start.
+		waits := rival != nil && !rival.IsParent(p.KeyLabel) && (shard.Draining || p.isIntake(shard))
+		if rival != nil && !waits && !slices.Contains(rivals, rival) {
 			rivals = append(rivals, rival)
 			refusals = append(refusals, overlap(shard, rival))
 		}
@@ -36,7 +39,7 @@ func (p planner) rival(shard Shard) *health.Controller {
 	watch := companion.Watch(shard.Spec)
 	for _, other := range p.others(shard.Controller()) {
 		// Our own parent is judged by its spec, since it may be stopped only for the moment.
-		counts := other.Deployment.Running() || other.Deployment.Namespace == p.fleet.Namespace && other.IsParent(companion.KeyLabel(shard.Spec))
+		counts := other.Deployment.Running() || other.Deployment.Namespace == p.fleet.Namespace && other.IsParent(p.KeyLabel)
 		if counts && watch.Overlaps(other.Watch) {
 			return other
 		}
@@ -60,8 +63,8 @@ func (p planner) checkStranding(ctx context.Context, shard Shard) error {
 	if good == nil || good == shard.Spec {
 		return nil
 	}
-	before := companion.OwnWatch(good)
-	after := companion.OwnWatch(shard.Spec)
+	before := companion.Watch(good)
+	after := companion.Watch(shard.Spec)
 	if before.Equal(after) {
 		return nil
 	}

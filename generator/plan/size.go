@@ -60,9 +60,9 @@ func (p planner) liveSize(pol *policy.Policy) (size int) {
 // and those that placement is about to give one.
 func (p planner) load(ctx context.Context, in Inputs) (int, error) {
 	spec := in.Policy.Spec
-	keys := slices.Concat(policy.NumberedKeys(spec.Shards.Auto.Max), p.state.Intake.Keys)
-	if intake := in.intake(); intake != "" {
-		keys = append(keys, intake)
+	keys := policy.NumberedKeys(spec.Shards.Auto.Max)
+	if spec.Placement != nil && spec.Placement.Intake != "" {
+		keys = append(keys, spec.Placement.Intake)
 	}
 	for _, d := range p.fleet.Shards() {
 		keys = append(keys, d.Labels[owner.KeyLabel])

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"k8s.io/apimachinery/pkg/labels"
+
 	"slices"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -10,11 +12,17 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/policy"
 )
 
-// Skewed reports whether a live parent runs another version than the bundle has.
-func (in Inputs) Skewed(fleet *health.Fleet) bool {
-	return len(in.Policy.Keys()) > 0 && slices.ContainsFunc(in.Policy.Spec.Controllers, func(c policy.Controller) bool {
+// AheadOf reports whether a live parent runs another version than the bundle has. With
+// patched, so it does if that has yet to get the selector which the commit of the install gives it.
+func (in Inputs) AheadOf(fleet *health.Fleet, patched bool) bool {
+	keys := in.Policy.Keys()
+	return len(keys) > 0 && slices.ContainsFunc(in.Policy.Spec.Controllers, func(c policy.Controller) bool {
 		parent := in.LiveParent(fleet, c.Name)
-		return parent != nil && parent.Version() != flux.Version(in.Parents[c.Name].Image)
+		if parent == nil {
+			return false
+		}
+		unpatched := patched && len(fleet.Shards()) == 0 && parent.Selector.Matches(labels.Set{in.KeyLabel(): keys[0]})
+		return unpatched || parent.Version() != flux.Version(in.Parents[c.Name].Image)
 	})
 }
 

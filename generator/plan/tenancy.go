@@ -12,6 +12,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // PlacedKinds returns those that a policy's placement moves.
@@ -24,6 +25,16 @@ func PlacedKinds(p *policy.Policy) (kinds []flux.Kind) {
 	}
 	for _, c := range p.Spec.Controllers {
 		kinds = append(kinds, flux.Get(c.Name).Kinds...)
+	}
+	return kinds
+}
+
+// PlacedLast returns the kinds that the last run placed.
+func PlacedLast(st *state.State) (kinds []flux.Kind) {
+	for _, name := range st.Placement.Kinds {
+		if kind, known := flux.KindNamed(name); known {
+			kinds = append(kinds, kind)
+		}
 	}
 	return kinds
 }
@@ -89,7 +100,7 @@ func (t Tenancy) Excludes(o *flux.Object) string {
 	switch kind, _ := flux.KindNamed(o.Kind); {
 	case !t.selector.Matches(labels.Set(t.labels[namespace])), len(t.spec.Namespaces) > 0 && !slices.ContainsFunc(t.spec.Namespaces, matches):
 		return "the policy does not choose its namespace"
-	case t.spec.ChoosesAll() && (namespace == metav1.NamespaceSystem || o.TargetNamespace == metav1.NamespaceSystem):
+	case t.spec.ChoosesAll() && !o.Remote && (namespace == metav1.NamespaceSystem || o.TargetNamespace == metav1.NamespaceSystem):
 		return "it lands in kube-system"
 	case kind.Role != flux.Consumer && slices.Contains(t.Shared, o.Namespace):
 		return "it is a source in a shared namespace"

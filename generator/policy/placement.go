@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -34,9 +36,9 @@ type Placement struct {
 	Objects string `json:"objects,omitempty" jsonschema:"enum=keyed,enum=all"`
 	// Admission gives objects their key as they are written. Default: true with objects: all.
 	Admission *bool `json:"admission,omitempty"`
-	// Intake is the key that new releases are born with.
+	// Intake is the key that new releases are born with. It gets a helm-controller shard of its own.
 	Intake string `json:"intake,omitempty"`
-	// IntakeShard gives the intake key a helm-controller shard of its own.
+	// IntakeShard has no effect: the intake key always has a shard of its own.
 	IntakeShard bool `json:"intakeShard,omitempty"`
 	// Weight is what shards are balanced by: count, of objects, or work, as measured worker time. Default: work.
 	Weight string `json:"weight,omitempty" jsonschema:"enum=count,enum=work"`
@@ -46,8 +48,8 @@ type Placement struct {
 	Rebalance Rebalance `json:"rebalance,omitzero"`
 	// OverrideManagers lists declarative field managers whose key label may be overwritten.
 	OverrideManagers []string `json:"overrideManagers,omitempty"`
-	// EvacuateAfter moves tenants off a shard that has been dead this long. Default: never.
-	EvacuateAfter *Duration `json:"evacuateAfter,omitempty"`
+	// EvacuateAfter moves tenants off a shard that has been unable to work for this long, or is never. Default: 2m.
+	EvacuateAfter *Deadline `json:"evacuateAfter,omitempty"`
 }
 
 // Rebalance says when tenants move for the sake of balance.
@@ -62,6 +64,12 @@ type Rebalance struct {
 
 // PlacesAll reports whether unlabelled objects, of every kind, are placed too.
 func (p *Placement) PlacesAll() bool { return p != nil && p.Objects == allObjects }
+
+// Evacuates reports whether tenants leave a shard that has been unable to work for so long.
+func (p *Placement) Evacuates(span time.Duration) bool {
+	after := cmp.Or(p.EvacuateAfter, &Deadline{After: Duration(2 * time.Minute)})
+	return !after.Never && span >= time.Duration(after.After)
+}
 
 // WeighsWork reports whether tenants weigh their measured worker time.
 func (p *Placement) WeighsWork() bool { return p != nil && p.Weight != byCount }
@@ -90,9 +98,6 @@ func (v validator) placement(p *Placement, keys []string, sized bool) {
 		"add it to spec.controllers, or write objects: all")
 	v.require(helm || !p.PlacesAll() || p.Intake == "", field+".intake",
 		"is for HelmReleases, but helm-controller is not sharded", "add it to spec.controllers")
-	if p.IntakeShard && v.require(p.Intake != "", field+".intakeShard", "has no key to watch", "set spec.placement.intake") {
-		v.name(field+".intake", p.Intake, maxKeyLength)
-	}
 	unread := v.lines.Refused(field+".namespaces") || v.lines.Refused(field+".namespaceSelector")
 	// An empty list must not come to mean every namespace.
 	chooses := !p.ChoosesAll() || p.PlacesAll() && !v.lines.Has(field+".namespaces") && !v.lines.Has(field+".namespaceSelector")

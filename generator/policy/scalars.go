@@ -2,6 +2,7 @@ package policy
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -73,3 +74,30 @@ func (d Duration) MarshalJSON() ([]byte, error) { return json.Marshal(time.Durat
 
 // Seconds returns the duration as Kubernetes counts it.
 func (d Duration) Seconds() int32 { return int32(time.Duration(d) / time.Second) }
+
+// Deadline is a duration, or never.
+type Deadline struct {
+	After Duration
+	Never bool
+}
+
+// UnmarshalJSON reads what a Duration does, or "never".
+func (d *Deadline) UnmarshalJSON(data []byte) error {
+	if d.Never = strings.EqualFold(string(data), `"never"`); d.Never {
+		return nil
+	}
+	err := d.After.UnmarshalJSON(data)
+	if refusal, refused := errors.AsType[input.ValueError](err); refused {
+		refusal.Remedy += ", or never"
+		return refusal
+	}
+	return err
+}
+
+// MarshalJSON writes what UnmarshalJSON reads.
+func (d Deadline) MarshalJSON() ([]byte, error) {
+	if d.Never {
+		return json.Marshal("never")
+	}
+	return d.After.MarshalJSON()
+}

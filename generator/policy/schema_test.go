@@ -68,6 +68,8 @@ func scalarSchema(t reflect.Type) *jsonschema.Schema {
 		return ofTypes(&jsonschema.Schema{Minimum: "0", Pattern: `^(auto|\+?[0-9]+)$`, Examples: []any{2, "auto"}}, "integer", "string")
 	case reflect.TypeFor[policy.Duration]():
 		return ofTypes(&jsonschema.Schema{Pattern: `^\+?([0-9.]+(h|m|s|ms|us|µs|ns))+$`, Examples: []any{"30s", "5m"}}, "string")
+	case reflect.TypeFor[policy.Deadline]():
+		return ofTypes(&jsonschema.Schema{Pattern: `^(never|\+?([0-9.]+(h|m|s|ms|us|µs|ns))+)$`, Examples: []any{"2m", "never"}}, "string")
 	case reflect.TypeFor[resource.Quantity]():
 		return ofTypes(&jsonschema.Schema{Minimum: "0", Pattern: `^\+?[0-9.]+([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$`}, "number", "string")
 	case reflect.TypeFor[int](), reflect.TypeFor[int32](), reflect.TypeFor[int64]():

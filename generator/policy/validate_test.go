@@ -134,7 +134,7 @@ func TestFaultsInControllers(t *testing.T) {
 func TestFaultsInPlacement(t *testing.T) {
 	for _, f := range []fault{
 		{"placement: {namespaces: [a], objects: al}", "is not a choice of objects", `"all"`},
-		{"placement: {namespaces: [a], intakeShard: true}", "has no key to watch", "spec.placement.intake"},
+		{"placement: {namespaces: [a], evacuateAfter: off}", "is not a duration", "or never"},
 		{"controllers: [{name: helm-controller, canaryPatch: {spec: {suspend: false}}}]", "sets spec.suspend", "leave the canary suspended"},
 		{"controllers: [{name: helm-controller, canaryPatch: {metadata: {name: other}}}]", `unknown field "metadata.name"`, "metadata.labels"},
 		{"placement: {}", "chooses no namespace", "tenant-*"},

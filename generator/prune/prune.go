@@ -23,7 +23,7 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) (remaining []string, err
 	kept := map[string]bool{}
 	var retired []*appsv1.Deployment
 	for _, last := range p.Unwanted(r.Fleet, r.State) {
-		gone, work, err := retire(ctx, r, p, last)
+		gone, work, err := retire(ctx, r, last)
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +43,7 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) (remaining []string, err
 }
 
 // retire deletes an unwanted shard's canary and Deployment, unless it has to stay.
-func retire(ctx context.Context, r *run.Run, p *plan.Plan, last *appsv1.Deployment) (gone bool, work []*flux.Object, err error) {
+func retire(ctx context.Context, r *run.Run, last *appsv1.Deployment) (gone bool, work []*flux.Object, err error) {
 	id := manifest.IDOf(last)
 	canary := companion.CanaryID(last.Namespace, last.Name, last.Labels[owner.ControllerLabel])
 	// A canary gains a finalizer, so it goes before the controller that would remove that.
@@ -57,7 +57,6 @@ func retire(ctx context.Context, r *run.Run, p *plan.Plan, last *appsv1.Deployme
 		ties := ties{
 			paused:   live != nil && owner.Paused(live),
 			objects:  len(work),
-			intake:   p.KeepsIntake(r.State, last.Name),
 			admitted: slices.Contains(r.State.Placement.Admitted, last.Name),
 		}
 		if ties.paused {
@@ -78,8 +77,8 @@ func retire(ctx context.Context, r *run.Run, p *plan.Plan, last *appsv1.Deployme
 type ties struct {
 	paused  bool
 	objects int
-	// intake is true if no other shard has taken the intake key from it, and admitted if objects may still be born on it.
-	intake, admitted bool
+	// admitted is true if objects may still be born on it.
+	admitted bool
 }
 
 // reasonToStay is "" for a shard that may be deleted.
@@ -89,8 +88,6 @@ func (t ties) reasonToStay() string {
 		return owner.PausedReason
 	case t.objects > 0:
 		return fmt.Sprintf("draining: %d of its objects remain", t.objects)
-	case t.intake:
-		return "draining: it holds the intake key"
 	case t.admitted:
 		return "draining: the admission policy still names it"
 	}
@@ -105,10 +102,8 @@ func forget(ctx context.Context, r *run.Run, retired []*appsv1.Deployment) error
 	for _, last := range retired {
 		shards = append(shards, last.Name)
 		hasClaim = hasClaim || r.Fleet.Owned(r.Fleet.ID(manifest.ClaimKind, last.Name)) != nil
-		for _, spec := range []*appsv1.Deployment{last, companion.WithIntake(last, nil), companion.WithIntake(last, r.State.Intake.Keys)} {
-			if controller, container := companion.Controller(spec); container != nil {
-				leases = append(leases, flux.ElectionLease(controller.Name, container))
-			}
+		if controller, container := companion.Controller(last); container != nil {
+			leases = append(leases, flux.ElectionLease(controller.Name, container))
 		}
 	}
 	leases = slices.DeleteFunc(slices.Compact(leases), func(name string) bool { return name == "" })

@@ -13,7 +13,6 @@ func TestWhenAnUnwantedShardStays(t *testing.T) {
 		"":                                  {},
 		owner.PausedReason:                  {paused: true, objects: 2},
 		"draining: 2 of its objects remain": {objects: 2, admitted: true},
-		"draining: it holds the intake key": {intake: true},
 		"draining: the admission policy still names it": {admitted: true},
 	} {
 		assert.Equal(t, reason, ties.reasonToStay())

@@ -206,7 +206,7 @@ func TestARunWithNoBundleRepairsTheLastAdmissionPolicy(t *testing.T) {
 	assert.Equal(t, admissionv1beta1.Ignore, *good.Spec.FailurePolicy, "it may never refuse a write")
 
 	w.patch(good.DeepCopy(), `{"spec":{"failurePolicy":"Fail"}}`)
-	_, err := w.cluster().Repair(t.Context(), namespace, "default", w.options)
+	_, err := w.cluster().Upkeep(t.Context(), namespace, "default", "", w.options)
 	require.NoError(t, err)
 	assert.Equal(t, good.Spec, w.admissionPolicy().Spec)
 }

@@ -106,8 +106,7 @@ func TestAMigrationLeavesNoReleaseUnserved(t *testing.T) {
 	w.report(installing, ready)
 	w.apply(two, placing())
 	assert.Equal(t, map[string]int{"shard1": 2}, w.loads())
-	assert.Nil(t, w.shard(bridge))
-	assert.Equal(t, []string{shard0}, w.servers(intake), "the run that prunes it hands the key on")
+	assert.Equal(t, []string{bridge}, w.servers(intake), "it goes on as the intake key's shard")
 	assert.False(t, w.apply(two, placing()).Changed())
 }
 

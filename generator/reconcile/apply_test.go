@@ -120,7 +120,7 @@ func TestARunCarriesOnFromAStateOfFormat1(t *testing.T) {
 
 func TestAStateThatCannotBeOpenedIsRefusedUntouched(t *testing.T) {
 	for patch, message := range map[string]string{
-		`{"data":{"format":"2"}}`:        "run the newer shardgen",
+		`{"data":{"format":"3"}}`:        "run the newer shardgen",
 		`{"data":{"inventory":"{\"en"}}`: "is corrupt",
 	} {
 		t.Run(message, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,7 +31,8 @@ func (k *checker) controllers(ctx context.Context) (all []health.Checked) {
 	}
 	for name, record := range k.State.Shards {
 		found := slices.ContainsFunc(all, func(c health.Checked) bool { return c.Deployment.Name == name && c.Key != "" })
-		if record.Good != nil && !found {
+		// A shard that is pending, and missing, waits for another controller to let go of its key.
+		if record.Good != nil && !found && record.PendingSince.IsZero() {
 			all = append(all, k.missing(record)...)
 		}
 	}
@@ -53,16 +55,21 @@ func (k *checker) check(ctx context.Context, c *health.Controller) health.Checke
 		k.Result.Warn("%s is judged without a ping: %v", manifest.Subject(live), ping.Err)
 	}
 	if !k.Fleet.Owns(live) {
+		checked.Parent = slices.Contains(k.Fleet.Parents(), c)
+		// Flux restarts its own controllers on each upgrade.
+		const restart = time.Minute
+		checked.RollingOut = checked.Parent && checked.Verdict == health.Starting && !live.Hung(k.Now()) && k.Now().Sub(live.UnavailableSince()) < restart
 		return checked
 	}
 
 	checked.Key = live.Labels[owner.KeyLabel]
 	checked.Draining = record.Draining
+	checked.State = string(k.states[live.Name])
 	isNew := record.Phase == state.New && k.State.Hold == nil
-	// A new shard that a run has left pending still has the rest of its gate's time.
+	// A shard that a run has left pending still has the rest of its gate's time.
 	inTime := !record.PendingSince.IsZero() && k.Now().Sub(record.PendingSince) < rollout.GateTime(live.Deployment)
 	starting := inTime && checked.Verdict == health.Starting
-	checked.RollingOut = k.runActive && (isNew || record.Phase.InChange()) || isNew && starting
+	checked.RollingOut = (k.runActive || starting) && (isNew || record.Phase.InChange())
 	if checked.Paused = owner.Paused(live); checked.Paused {
 		k.Result.WarnPaused(live)
 	}
@@ -71,9 +78,13 @@ func (k *checker) check(ctx context.Context, c *health.Controller) health.Checke
 		checked.Cause = err.Error()
 		checked.Cure = ""
 	}
-	if parent := k.Fleet.Parent(c.Name, k.keyLabel, ""); parent != nil && parent.Version() != c.Version() && record.PendingSince.IsZero() {
-		k.Result.Warn("version skew: %s shards run %s, and their parent %s runs %s; run apply with the bundle that the parent was installed from",
-			c.Name, c.Version(), manifest.Subject(parent.Deployment), parent.Version())
+	if cause := record.Fitness.Unfit.Cause; cause != "" && checked.Verdict.Works() && !checked.Draining {
+		checked.Verdict = health.Unfit
+		checked.Cause = cause
+		checked.Cure = ""
+	}
+	if suspects := record.Fitness.Suspects; len(suspects) > 0 && checked.Cause != "" {
+		checked.Cause = fmt.Sprintf("it crashed while it worked on %s, which may be the cause; %s", run.Some(suspects), checked.Cause)
 	}
 	return checked
 }
@@ -99,6 +110,7 @@ func (k *checker) missing(record *state.Shard) (shards []health.Checked) {
 			Cure:       k.applyNow(),
 			Key:        record.Good.Labels[owner.KeyLabel],
 			Draining:   record.Draining,
+			State:      string(k.states[record.Good.Name]),
 			RollingOut: k.runActive,
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -59,10 +60,28 @@ func (c *Cluster) Apply(ctx context.Context, b *bundle.Bundle, built Revision, o
 	})
 }
 
-// Repair runs [Repair].
-func (c *Cluster) Repair(ctx context.Context, namespace, policy string, options run.Options) (*run.Result, error) {
-	return c.execute(ctx,
-		command{namespace: namespace, policy: policy, options: options, scope: everything, success: cluster.Unfinished, do: Repair})
+// Upkeep runs [Upkeep], for the policy whose state is in a namespace. Its name may be "" if there is only one. Waiting says
+// why the inputs cannot be used yet, if that is no fault of theirs. With no state there is nothing to keep up, and no result.
+func (c *Cluster) Upkeep(ctx context.Context, namespace, policy, waiting string, options run.Options) (*run.Result, error) {
+	policy, hint, err := c.findPolicy(ctx, namespace, policy)
+	if err != nil || hint != "" {
+		return nil, err
+	}
+	cmd := command{namespace: namespace, policy: policy, options: options, scope: everything, success: cluster.Unfinished}
+	if waiting != "" {
+		cmd.success = cluster.Succeeded
+	}
+	cmd.do = func(ctx context.Context, r *run.Run) error {
+		if waiting == "" {
+			r.State.Waiting = state.Waiting{}
+		} else {
+			r.State.Waiting = state.Waiting{Reason: waiting, Since: cmp.Or(r.State.Waiting.Since, state.Stamp(r.Now()))}
+			r.Result.Waiting = &r.State.Waiting
+			r.Result.Warn("any change to the policy or the bundle is pending: %s", waiting)
+		}
+		return Upkeep(ctx, r)
+	}
+	return c.execute(ctx, cmd)
 }
 
 // Uninstall runs [Uninstall]. The policy's name may be "" if the namespace has only one.
@@ -78,4 +97,18 @@ func (c *Cluster) Uninstall(ctx context.Context, namespace, policy string, optio
 	}
 	return c.execute(ctx,
 		command{namespace: namespace, policy: policy, options: options, scope: everything, success: cluster.Uninstalled, do: Uninstall})
+}
+
+// Unapplied says why the bundle at a reference is not what Flux has applied to the parents, or is "". It
+// waits up to a time for that to change. Only a Kustomization can tell: see [Cluster.LoadBundle].
+func (c *Cluster) Unapplied(ctx context.Context, reference string, wait time.Duration) (reason string) {
+	ref := flux.ParseRef(reference)
+	if ref.Kind != flux.Kustomization.Kind {
+		return ""
+	}
+	_ = cluster.Poll(ctx, time.Now().Add(wait), func() (applied bool, err error) { // loading the bundle reports any error
+		reason, err = c.client.Unapplied(ctx, ref.Namespace, ref.Name)
+		return reason == "", err
+	})
+	return reason
 }

@@ -77,9 +77,8 @@ func TestWithoutAdmissionNewReleasesAreTakenOffAShardThatTheRunWaitsFor(t *testi
 	parallel(t)
 	const keyed = `placement: {namespaces: ["tenant-*"], pins: {tenant-pinned: shard0}, %s}`
 	for name, tc := range map[string]struct{ placement, key, shard string }{
-		"the intake key":  {"intake: tenants", "tenants", shard0},
-		"an intake shard": {"intake: tenants, intakeShard: true", "tenants", "helm-controller-tenants"},
-		"a written key":   {"", "shard0", shard0},
+		"the intake key": {"intake: tenants", "tenants", "helm-controller-tenants"},
+		"a written key":  {"", "shard0", shard0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -119,7 +118,7 @@ func TestWithoutAdmissionNewReleasesAreTakenOffAShardThatTheRunWaitsFor(t *testi
 			w.report(busy, ready)
 			require.NoError(t, running.Wait())
 			assert.Contains(t, w.container(tc.shard).Args, "--concurrent=7")
-			assert.Equal(t, "cordoned", result.Moves[0].Reason)
+			assert.Equal(t, tc.key, result.Moves[0].From)
 		})
 	}
 }

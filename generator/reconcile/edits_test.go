@@ -93,7 +93,7 @@ func TestAnImagePolicyMovesOnlyOnceItsRepositoryHasBeenScannedThere(t *testing.T
 	w.apply(one, imageControllers, admitting())
 	assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 	require.Len(t, requests, 1)
-	assert.Contains(t, requests[0], "moved", "a controller that had it before scans only on request")
+	assert.Regexp(t, "^(moved|pilot) ", requests[0], "a controller that had it before scans only on request")
 }
 
 func TestWhatKeepsTagsOrArtifactsStaysWhileItIsSuspended(t *testing.T) {

@@ -92,6 +92,11 @@ func summarise(result *run.Result, st *state.State, hold *state.Hold) {
 			result.Heals[name] = record.Healing.Restarts
 		}
 	}
+	for name, healing := range st.Parents {
+		if healing.Restarts > 0 {
+			result.Heals[name] = healing.Restarts
+		}
+	}
 }
 
 // deadline returns the context's or, without one, a day from now.

@@ -131,7 +131,7 @@ func TestAQueueOnTheOldSpecAcquitsNothing(t *testing.T) {
 	restored := sync.OnceValue(time.Now)
 	w.workers.React(func(o sandbox.Object) sandbox.Reaction {
 		switch starts := w.node.Starts(shard0); {
-		case starts == 2 && o.Name == "web":
+		case starts%2 == 0 && o.Name == "web":
 			return sandbox.Fail
 		case starts == 3 && time.Since(restored()) < time.Duration(slices.Index(queue, o.Name))*turn:
 			return sandbox.Stall

@@ -68,7 +68,7 @@ func TestARevisionUnderWhichObjectsStopBeingReadyGoesNoFurther(t *testing.T) {
 	w := workingWorld(t)
 	result := w.failing("work again on the old one", two, faulty(sandbox.Failing))
 	assert.Equal(t, shard0, result.Held.Shard)
-	assert.Equal(t, []int{3, 1}, w.starts(shard0, shard1))
+	assert.Equal(t, []int{5, 1}, w.starts(shard0, shard1), "the new spec, the old one, the new one again, and the restore")
 	assert.NotContains(t, w.env(shard0), standin.FaultVar)
 }
 

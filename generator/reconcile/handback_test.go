@@ -54,6 +54,7 @@ func TestAHandBackLeavesNothingBehind(t *testing.T) {
 	parallel(t)
 	w := stockWorld(t)
 	w.teams("tenant-a", "tenant-b")
+	w.foreign("theirs", keyLabel+"=other")
 	w.release("tenant-a/theirs", "other")
 	w.options.PingAll = true
 	w.apply(two, stockControllers, admitting("intake: "+intake))

@@ -19,7 +19,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
-	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // checkedWorld has its runs ping every shard, as the CronJob's do.
@@ -81,23 +80,6 @@ func TestTheCheckAfterARunRepeatsNoPing(t *testing.T) {
 	assert.NotContains(t, strings.Join(w.written(), " "), "-shard", "only the parents are yet to be asked")
 }
 
-func TestARunAsksTheParentsWithoutWaitingForThem(t *testing.T) {
-	parallel(t)
-	w := checkedWorld(t, one)
-	w.fail("flux", sandbox.Silent)
-	w.options.PingTimeout = time.Minute
-	w.written()
-
-	began := time.Now()
-	result := w.apply(one)
-	assert.Less(t, time.Since(began), 15*time.Second)
-	assert.Contains(t, strings.Join(w.written(), " "), "flux-helm-controller-canary")
-
-	status, err := w.cluster().Status(t.Context(), reconcile.Check{Namespace: namespace, PingTimeout: shortPing, Pings: result.Pings})
-	require.NoError(t, err)
-	assert.Len(t, status.Problems, 2, "the check waits for them itself")
-}
-
 func TestHealingIsLimitedInRate(t *testing.T) {
 	parallel(t)
 	w := checkedWorld(t, two)
@@ -116,7 +98,7 @@ func TestHealingCanBeSwitchedOff(t *testing.T) {
 	w := checkedWorld(t, two, "heal: false")
 	w.fail(shard1, sandbox.Hung)
 	assert.Empty(t, w.apply(two, "heal: false").Heals)
-	_, err := w.cluster().Repair(t.Context(), namespace, "default", w.options)
+	_, err := w.cluster().Upkeep(t.Context(), namespace, "default", "", w.options)
 	require.NoError(t, err)
 	assert.Equal(t, 1, w.node.Starts(shard1), "nor does a run with no inputs heal it")
 }
@@ -184,7 +166,7 @@ func TestHealingStopsAtAShardThatGetsNoNewPod(t *testing.T) {
 	assert.Equal(t, []int{1, 2, 1}, w.starts(shard0, shard1, shard2))
 }
 
-func TestASilentShardIsEvacuatedOnlyOnceARestartHasNotCuredIt(t *testing.T) {
+func TestASilentShardLosesItsWorkInFlightOnlyOnceARestartHasNotCuredIt(t *testing.T) {
 	parallel(t)
 	evacuating := placing("evacuateAfter: 1s")
 	w := checkedWorld(t, two, evacuating)
@@ -197,13 +179,14 @@ func TestASilentShardIsEvacuatedOnlyOnceARestartHasNotCuredIt(t *testing.T) {
 
 	w.apply(two, evacuating, "heal: false")
 	time.Sleep(time.Second)
-	assert.Empty(t, w.apply(two, evacuating, "heal: false").Moves, "its process may yet wake")
+	w.apply(two, evacuating, "heal: false")
+	assert.Equal(t, map[string]string{"tenant-a/busy": "shard1", "tenant-a/idle": "shard0"}, w.keys(), "its process may yet wake")
 
 	assert.NotEmpty(t, w.apply(two, evacuating).Heals)
 	assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 }
 
-func TestAnEvacuationCarriesWholeTenantsOffAKeyWithOneDeadShard(t *testing.T) {
+func TestAnEvacuationTakesOnlyTheObjectsOfTheDeadShard(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
 	w.helmTeams("tenant-a", "tenant-b")
@@ -213,28 +196,35 @@ func TestAnEvacuationCarriesWholeTenantsOffAKeyWithOneDeadShard(t *testing.T) {
 	time.Sleep(time.Second)
 
 	w.apply(spec...)
-	assert.Equal(t, map[string]int{"shard0": 2}, w.spread())
+	objects := w.objects()
+	for name, key := range map[string]string{"HelmRepository/tenant-b/charts": "shard0", "HelmChart/tenant-b/tenant-b-web": "shard0", "HelmRelease/tenant-b/web": "shard1"} {
+		assert.Equal(t, key, objects[name].Labels[keyLabel], name)
+	}
+	w.awaitAdmission()
+	assert.Equal(t, "shard0", w.born("HelmChart/tenant-b/new", "", fromCharts))
+	assert.Equal(t, "shard1", w.born("HelmRelease/tenant-b/new", "", ""))
 }
 
-func TestATenantThatKillsASecondShardIsNamedAndKillsNoThird(t *testing.T) {
+func TestAReleaseThatKillsItsShardIsNamedAndKillsNoOther(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
-	spec := []string{three, placing("evacuateAfter: 1s")}
+	spec := []string{two, placing("evacuateAfter: 1s")}
 	w.apply(spec...)
-	w.release("tenant-heavy/web", "shard2")
-	killItsShard := func() *run.Result {
-		w.fail("helm-controller-"+w.homes()["tenant-heavy"], sandbox.OOM)
-		time.Sleep(time.Second)
-		return w.apply(spec...)
-	}
-	require.Len(t, killItsShard().Moves, 1)
-	second := w.homes()["tenant-heavy"]
-	w.release("tenant-quiet/web", second)
+	heavy := w.release("tenant-heavy/web", "shard1")
+	w.report(heavy, inFlight)
+	w.release("tenant-quiet/web", "shard1")
+	w.fail(shard1, sandbox.OOM)
+	time.Sleep(time.Second)
 
-	assert.Contains(t, warnings(killItsShard()), "tenant-heavy (from shard2)")
-	assert.Contains(t, strings.Join(w.status(0).Notes, "\n"), "tenant-heavy")
-	assert.Equal(t, second, w.homes()["tenant-heavy"])
-	assert.NotEqual(t, second, w.homes()["tenant-quiet"], "its neighbour leaves")
+	w.apply(spec...)
+	assert.Equal(t, map[string]string{"tenant-heavy": "shard1", "tenant-quiet": "shard0"}, w.homes())
+	assert.Contains(t, w.status(0).Problems[0].Cause, "it crashed while it worked on HelmRelease/tenant-heavy/web")
+	w.apply(one, placing())
+	assert.Equal(t, "shard1", w.homes()["tenant-heavy"], "nor does it drain")
+
+	w.patch(heavy, `{"spec":{"suspend":true}}`)
+	w.apply(one, placing())
+	assert.Nil(t, w.shard(shard1))
 }
 
 func (w *world) startedLongAgo(shard string) {

@@ -1,6 +1,8 @@
 package reconcile_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"testing"
 	"time"
 
@@ -9,42 +11,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const blue, green, red = "helm-controller-blue", "helm-controller-green", "helm-controller-red"
 
+const intakeShard = "helm-controller-" + intake
+
 func TestRemovingPlacementStrandsNoRelease(t *testing.T) {
 	w := newWorld(t)
 	w.apply(two, placing())
 	waiting := w.release("tenant-a/web", intake)
 
-	assert.Contains(t, w.apply(two).Warnings[0], "former intake key")
+	assert.Contains(t, change(t, w.apply(two), intakeShard).Reason, "draining")
 	w.delete(&corev1.ConfigMap{ObjectMeta: named(stateName)})
-	w.apply(two)
-	assert.Equal(t, 1, w.node.Starts(shard0))
 	w.apply("shards: {count: 0}")
-	assert.Equal(t, []string{shard0}, w.servers(intake))
+	assert.Equal(t, []string{intakeShard}, w.servers(intake))
+	assert.Equal(t, 1, w.node.Starts(intakeShard))
 
 	w.delete(waiting)
 	w.apply(two)
 	assert.Empty(t, w.servers(intake))
-}
-
-func TestTheIntakeKeyChangesHandsStopThenStart(t *testing.T) {
-	w := newWorld(t)
-	w.forbidServingIntakeTwice()
-	w.apply("shards: {names: [blue, green]}", placing())
-	require.Equal(t, []string{"helm-controller-blue"}, w.servers(intake))
-
-	w.apply("shards: {names: [green, blue]}", placing())
-	assert.Equal(t, []string{"helm-controller-green"}, w.servers(intake))
-
-	w.apply("shards: {names: [red]}", placing())
-	assert.Equal(t, []string{"helm-controller-red"}, w.servers(intake))
-	assert.Equal(t, "helm-controller-red", w.state().Intake.Holder)
-	assert.Nil(t, w.shard("helm-controller-green"))
 }
 
 func TestTheIntakeKeyIsLeftToAForeignController(t *testing.T) {
@@ -53,12 +43,13 @@ func TestTheIntakeKeyIsLeftToAForeignController(t *testing.T) {
 	legacy := w.foreign("flux-tenants", keyLabel+"="+intake)
 	w.tenants(2, 1, intake)
 
-	assert.Contains(t, w.apply(two, placing()).Warnings[0], "is left to Deployment/flux-system/flux-tenants")
+	assert.Equal(t, "Deployment/flux-system/flux-tenants watches its key", change(t, w.apply(two, placing()), intakeShard).Pending)
+	assert.Empty(t, w.status(0).Problems)
 	assert.Equal(t, map[string]int{"shard0": 1, "shard1": 1}, w.loads())
 
 	w.delete(legacy)
 	w.apply(two, placing())
-	assert.Equal(t, []string{shard0}, w.servers(intake))
+	assert.Equal(t, []string{intakeShard}, w.servers(intake))
 }
 
 func TestAForeignControllerKeepsTheIntakeKeyUntilItsPodHasStopped(t *testing.T) {
@@ -71,77 +62,90 @@ func TestAForeignControllerKeepsTheIntakeKeyUntilItsPodHasStopped(t *testing.T) 
 	w.patch(&pods.Items[0], `{"metadata":{"finalizers":["example.com/grace-period"]}}`)
 	w.delete(&pods.Items[0])
 	w.delete(legacy)
+	w.options.IdleWait = 100 * time.Millisecond
 
 	w.apply(two, placing())
 	assert.Empty(t, w.servers(intake))
 	assert.Equal(t, intake, w.keys()["tenant-a/busy"])
 }
 
-func TestTheIntakeKeyGoesToNoSilentShard(t *testing.T) {
+func TestTheIntakeKeyHasAShardOfItsOwn(t *testing.T) {
 	w := newWorld(t)
-	w.apply("shards: {names: [blue]}", placing())
-	w.options.PingTimeout = time.Second
-	w.fail(red, sandbox.Silent)
-
-	w.failing("did not answer", "shards: {names: [red, blue]}", placing())
-	w.apply("shards: {names: [red, blue]}", placing())
-	assert.Equal(t, []string{blue}, w.servers(intake))
-}
-
-func TestAHoldAmidAChangeOfHandsLeavesTheIntakeKeyServed(t *testing.T) {
-	w := newWorld(t)
-	w.apply("shards: {names: [blue, green, red]}", placing())
-	w.forbidServingIntakeTwice()
-	bad := []string{"shards: {names: [green, blue, red], overrides: {red: {" + faulty(sandbox.OOM) + "}}}", placing()}
-
-	w.failing("failed its gate", bad...)
-	w.failing("is held", bad...)
-	assert.Len(t, w.servers(intake), 1)
-}
-
-func TestARestoreDoesNotBringBackAnIntakeKeyThatWasHandedOn(t *testing.T) {
-	w := newWorld(t)
-	w.apply("shards: {names: [blue, green]}", placing())
-	w.fail(blue, sandbox.OOM)
-	w.apply("shards: {names: [green, blue]}", placing())
-	w.fail(blue, sandbox.None)
-	w.forbidServingIntakeTwice()
-
-	w.failing("failed its gate", "shards: {names: [green, blue], overrides: {blue: {"+faulty(sandbox.OOM)+"}}}", placing())
-	assert.Equal(t, []string{green}, w.servers(intake))
-}
-
-func TestADiffShowsWhereAChangeOfHandsEnds(t *testing.T) {
-	w := newWorld(t)
-	w.apply("shards: {names: [blue, green]}", placing())
-	reordered := []string{"shards: {names: [green, blue]}", placing()}
-	for _, result := range []*run.Result{w.diff(reordered...), w.apply(reordered...)} {
-		assert.True(t, change(t, result, blue).Restarts)
-		assert.True(t, change(t, result, green).Restarts)
-	}
-}
-
-func TestTheIntakeKeyCanHaveAShardOfItsOwn(t *testing.T) {
-	const own = "helm-controller-" + intake
-	w := newWorld(t)
-	w.apply(two, placing())
-	w.forbidServingIntakeTwice()
 	w.tenants(4, 1, intake)
 
-	isolated := []string{two, placing("intakeShard: true")}
-	assert.Equal(t, run.Created, change(t, w.diff(isolated...), own).Action)
-	w.apply(isolated...)
-	assert.Equal(t, []string{own}, w.servers(intake))
-	assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2}, w.loads(), "no tenant is placed on it")
-	assert.False(t, w.apply(isolated...).Changed())
-
-	installing := w.release("tenant-0/new", intake)
-	w.report(installing, inFlight)
+	assert.Equal(t, run.Created, change(t, w.diff(two, placing()), intakeShard).Action)
 	w.apply(two, placing())
-	assert.Equal(t, []string{own}, w.servers(intake), "it drains like any other")
+	assert.Equal(t, []string{intakeShard}, w.servers(intake))
+	assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2}, w.loads(), "no tenant is placed on it")
+	assert.False(t, w.apply(two, placing("intakeShard: false")).Changed())
+}
+
+func TestAnIntakeKeyThatIsNoNameStillGetsAShard(t *testing.T) {
+	w := newWorld(t)
+	w.apply(one, `placement: {namespaces: ["tenant-*"], intake: New_Releases.v1}`)
+	assert.Equal(t, []string{"helm-controller-new-releases-v1"}, w.servers("New_Releases.v1"))
+}
+
+// shareIntake leaves the fleet as release 42459d5 did: the first shard watches the intake key too, and the state has format 1.
+func (w *world) shareIntake() {
+	w.Helper()
+	w.apply(two, `placement: {namespaces: ["tenant-*"]}`)
+	st := w.state()
+	good := st.Shards[shard0].Good
+	container := &good.Spec.Template.Spec.Containers[0]
+	container.Args = flux.Args(container.Args).Set(flux.SelectorFlag, keyLabel+" in (shard0,"+intake+")")
+	args, err := json.Marshal(container.Args)
+	require.NoError(w, err)
+	w.edit(shard0, "shardgen", inContainer(`"args":`+string(args)))
+	st.Shards[shard0].Applied = manifest.Fingerprint(good)
+	st.Placement.Spec.Intake = intake
+
+	var stored corev1.ConfigMap
+	require.True(w, w.exists(stateName, &stored))
+	require.NoError(w, st.Encode(&stored))
+	stored.Data["format"] = "1"
+	stored.Data["state"] = fmt.Sprintf(`{"intake":{"keys":[%q],"holder":%q},`, intake, shard0) + stored.Data["state"][1:]
+	require.NoError(w, w.box.Client.Update(w.Context(), &stored))
+	w.forbidServingIntakeTwice()
+}
+
+func TestASharedIntakeKeyGetsItsOwnShardOnceTheFirstIsIdle(t *testing.T) {
+	w := newWorld(t)
+	w.options.IdleWait = 100 * time.Millisecond
+	w.shareIntake()
+	installing := w.release("tenant-a/new", intake)
+	w.report(installing, inFlight)
+	w.options.PingTimeout = time.Second
+
+	assert.NotEmpty(t, change(t, w.apply(two, placing()), intakeShard).Pending)
+	assert.Equal(t, []string{shard0}, w.servers(intake))
+	assert.Empty(t, w.status(0).Problems)
 
 	w.report(installing, ready)
 	w.apply(two, placing())
-	assert.Nil(t, w.shard(own))
-	assert.Equal(t, []string{shard0}, w.servers(intake))
+	assert.Equal(t, []string{intakeShard}, w.servers(intake))
+	assert.False(t, w.apply(two, placing()).Changed())
+}
+
+func TestASharedIntakeKeyStaysServedWhateverTheUpgradeBrings(t *testing.T) {
+	for name, upgrade := range map[string]func(*world){
+		"a revision that fails": func(w *world) {
+			w.failing("OOMKilled", two, placing(), faulty(sandbox.OOM))
+			w.failing("is held", two, placing(), faulty(sandbox.OOM))
+		},
+		"a policy with no intake key": func(w *world) { w.apply(two) },
+		"no inputs": func(w *world) {
+			_, err := w.cluster().Upkeep(w.Context(), namespace, "", "", w.options)
+			require.NoError(w, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.shareIntake()
+			w.release("elsewhere/web", intake)
+			upgrade(w)
+			w.await()
+			assert.Equal(t, []string{intakeShard}, w.servers(intake))
+		})
+	}
 }

@@ -164,7 +164,7 @@ func TestWhatNeverMoves(t *testing.T) {
 		assert.Contains(t, left(result)[subject], reason, subject)
 	}
 	assert.Contains(t, result.Staying, state.Staying{Reason: "it delivers Flux, shardgen or the bundle", Objects: 6})
-	assert.NotEmpty(t, w.status(0).Astray, "status says why, too")
+	assert.NotEmpty(t, w.status(0).Unplaced, "status says why, too")
 }
 
 func TestTheSourceOfTheBundleNeverMoves(t *testing.T) {

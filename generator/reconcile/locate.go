@@ -69,7 +69,7 @@ func (k *checker) locate(o *flux.Object, controllers []health.Checked) Location 
 		Finding: health.Finding{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name},
 		Tenant:  k.tenancy.Owner(o),
 		Key:     o.Labels[k.keyLabel],
-		Why:     placement.Explain(o, k.keyLabel, k.tenancy, k.State),
+		Why:     placement.Explain(o, k.keyLabel, k.tenancy, k.State, k.states),
 	}
 	if i := slices.IndexFunc(controllers, func(c health.Checked) bool { return c.Serves(o) }); i >= 0 {
 		c := controllers[i]

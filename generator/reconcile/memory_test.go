@@ -42,7 +42,7 @@ func TestAShardThatIsKilledForMemoryGetsMore(t *testing.T) {
 			assert.Contains(t, strings.Join(status.Notes, "\n"), "raised to "+last)
 			assert.False(t, w.apply(spec...).Changed())
 
-			_, err := w.cluster().Repair(t.Context(), namespace, "default", w.options)
+			_, err := w.cluster().Upkeep(t.Context(), namespace, "default", "", w.options)
 			require.NoError(t, err)
 			w.apply(append(spec, "concurrent: 7")...)
 			assert.Equal(t, []string{last, "256Mi"}, []string{w.memoryOf(shard0), w.memoryOf(shard1)}, "it outlasts a repair and a revision")

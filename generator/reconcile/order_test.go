@@ -36,6 +36,7 @@ func TestEachPhaseIsConfirmedBeforeTheNext(t *testing.T) {
 	w.declare("Kustomization/tenant-a/addons", "", fromRepo+", dependsOn: [{name: apps}, {name: apps, namespace: tenant-b}]")
 	w.reconciled()
 
+	w.proveShards(one, stockControllers)
 	consumers := []string{"Kustomization/tenant-a/addons", "HelmRelease/tenant-a/web", "HelmRelease/tenant-b/web"}
 	w.inTurn("shard0", map[string][]string{
 		"kustomizations/addons":   {"Kustomization/tenant-a/apps", "Kustomization/tenant-b/apps"},
@@ -94,6 +95,7 @@ func TestSourcesStayUntilTheirConsumersHaveBeenTakenOver(t *testing.T) {
 	w.helmTeams("tenant-a")
 	w.reconciled()
 	w.expectSilence()
+	w.proveShards(one, stockControllers)
 	w.stall("HelmRelease")
 	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
 		if moveOf("helmreleases")(r) { // someone else's write is no sign of the new controller
@@ -114,6 +116,7 @@ func TestAChartFollowsARepositoryThatIsSlowToBeTakenOver(t *testing.T) {
 	w.declare("HelmChart/tenant-a/web", "", fromCharts)
 	w.reconciled()
 	w.expectSilence()
+	w.proveShards(one, stockControllers)
 	w.stall("HelmRepository")
 
 	w.apply(one, stockControllers, admitting())

@@ -107,7 +107,7 @@ func TestFirstPlacementTakesOneRunAndOneWriteToARelease(t *testing.T) {
 	assert.Equal(t, map[string]int{"shard0": 6, "shard1": 6, "": 1, "other": 1, intake: 1}, w.loads())
 	assert.Equal(t, "shard0", w.keys()["tenant-3/r0"])
 	assert.Len(t, slices.DeleteFunc(w.written(), func(write string) bool { return !strings.Contains(write, "tenant-") }), 12)
-	assert.Equal(t, []string{shard0}, w.servers(intake))
+	assert.Equal(t, []string{intakeShard}, w.servers(intake))
 
 	assert.False(t, w.apply(spec...).Changed())
 	w.release("tenant-1/new", intake)
@@ -241,16 +241,18 @@ func TestADeletingReleaseMovesOnlyOffADeadShard(t *testing.T) {
 	assert.Equal(t, "shard0", w.keys()["tenant-a/going"])
 }
 
-func TestEvacuatingADeadShardIsOptIn(t *testing.T) {
+func TestADeadShardIsEvacuatedUnlessThePolicySaysNever(t *testing.T) {
 	w := newWorld(t)
 	w.apply(two, placing())
 	w.report(w.release("tenant-a/web", "shard1"), inFlight)
-	w.fail(shard1, sandbox.OOM)
-	time.Sleep(time.Second)
-
+	w.fail(shard1, sandbox.Unschedulable)
 	assert.Empty(t, w.apply(two, placing()).Moves)
-	assert.Empty(t, w.apply(two, placing("evacuateAfter: 1h")).Moves)
-	assert.Len(t, w.apply(two, placing("evacuateAfter: 1s")).Moves, 1)
+
+	st := w.state()
+	st.Shards[shard1].Fitness.DownSince = st.Shards[shard1].Fitness.DownSince.Add(-2 * time.Minute)
+	w.store(st)
+	assert.Empty(t, w.apply(two, placing("evacuateAfter: never")).Moves)
+	assert.Len(t, w.apply(two, placing()).Moves, 1)
 }
 
 func TestALabelThatADeclarativeManagerOwnsIsLeftUnlessItIsListed(t *testing.T) {
@@ -300,7 +302,7 @@ func TestAShardThatComesBackAmidTheMovesKeepsWhatItHasInFlight(t *testing.T) {
 	w.tenants(1, 20, "shard1")
 	busy := w.release("tenant-z/busy", "shard1")
 	w.report(busy, inFlight)
-	w.fail(shard1, sandbox.OOM)
+	w.fail(shard1, sandbox.Unschedulable)
 	w.before(isMove, func() { w.fail(shard1, sandbox.None) })
 
 	w.apply(one, placing())
@@ -336,6 +338,7 @@ func TestNoMoveLeavesAReleaseWithoutAController(t *testing.T) {
 
 func TestNoMoveGivesAReleaseASecondController(t *testing.T) {
 	w := newWorld(t)
+	w.apply(one, placing())
 	w.release("tenant-a/web", intake)
 	unpatched := &corev1.Pod{ObjectMeta: named("unpatched"), Spec: corev1.PodSpec{Containers: []corev1.Container{
 		{Name: "manager", Image: "registry.example/fluxcd/helm-controller:v1.4.0"},

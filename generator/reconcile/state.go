@@ -5,10 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/run"
-	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // begin looks at the cluster, and adds to the state what it should have known:
@@ -29,9 +27,6 @@ func begin(ctx context.Context, r *run.Run) error {
 	r.Result.Warn("the state was missing, and has been rebuilt from the labels of the objects that shardgen created")
 	admits := r.Fleet.Owned(manifest.AdmissionIDs(r.Fleet.Policy)[0]) != nil
 	for _, d := range r.Fleet.Shards() {
-		if keys := companion.IntakeKeys(d.Deployment); len(keys) > 0 {
-			r.State.Intake = state.Intake{Keys: keys, Holder: d.Name}
-		}
 		if admits { // it may name any of them
 			r.State.Placement.Admitted = append(r.State.Placement.Admitted, d.Name)
 		}

@@ -15,9 +15,10 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/placement"
 	"github.com/flux-shardgen/shardgen/generator/plan"
-	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/rollout"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
@@ -31,14 +32,16 @@ type Status struct {
 	Held *state.Hold `json:"held,omitempty"`
 	// Pending are the shards whose change has been left to a later run.
 	Pending []Pending `json:"pending,omitempty"`
+	// Waiting is set while runs go on from the state, since their inputs cannot be used yet.
+	Waiting state.Waiting `json:"waiting,omitzero"`
 	// LastSuccess is when an apply last ended with no fault.
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	// Refused is why the latest run in the cluster refused its policy or bundle, if it did.
 	Refused string `json:"refused,omitempty"`
 	// Loads is what each key carries.
 	Loads []run.Load `json:"loads,omitempty"`
-	// Astray are the tenants that the last apply could not bring whole to their key.
-	Astray []state.Astray `json:"astray,omitempty"`
+	// Unplaced are the tenants that the last apply could not bring whole to their key.
+	Unplaced []state.Unplaced `json:"astray,omitempty"`
 	// Staying says how many objects the last apply left on the parent, and why.
 	Staying []state.Staying `json:"staying,omitempty"`
 	// Locations are those of the objects that the check was asked about.
@@ -73,6 +76,7 @@ type checker struct {
 	status   *Status
 	keyLabel string
 	tenancy  plan.Tenancy
+	states   map[string]placement.KeyState
 	// subject chooses the objects to locate, and located holds them.
 	subject Subject
 	located []*flux.Object
@@ -102,7 +106,8 @@ func (c *Cluster) Status(ctx context.Context, check Check) (*Status, error) {
 	}
 
 	k := &checker{Run: r, client: c.client, subject: check.Subject, keyLabel: flux.DefaultKeyLabel}
-	k.status = &Status{Policy: name, Namespace: check.Namespace, Held: r.State.Hold, Astray: r.State.Placement.Astray, Staying: r.State.Placement.Staying}
+	k.status = &Status{Policy: name, Namespace: check.Namespace, Held: r.State.Hold, Unplaced: r.State.Placement.Unplaced, Staying: r.State.Placement.Staying}
+	k.status.Waiting = r.State.Waiting
 	if err := k.ping(ctx, check.Pings); err != nil {
 		return nil, err
 	}
@@ -172,7 +177,8 @@ func (k *checker) readLastRuns(ctx context.Context) error {
 
 // assess takes in the objects one at a time, so that its memory does not grow with a healthy fleet.
 func (k *checker) assess(ctx context.Context) error {
-	spec := cmp.Or(k.State.Placement.Spec, &policy.Placement{TenantLabel: k.State.Placement.TenantLabel})
+	spec := k.State.Placement.Spec
+	k.states = placement.KeyStates(k.Fleet, k.State, k.Now())
 	namespaces, err := plan.NamespaceLabels(ctx, k.Run, spec)
 	if err != nil {
 		k.Result.Warn("each namespace is shown as a tenant of its own: %v", err)
@@ -201,7 +207,7 @@ func (k *checker) assess(ctx context.Context) error {
 		}
 	}
 	k.status.Report = *assessment.Report()
-	k.status.Loads = shards.loads.Loads()
+	k.status.Loads = placement.Loads(shards.loads, k.State.Work)
 	k.notePending(shards)
 	for _, o := range k.located {
 		k.status.Locations = append(k.status.Locations, k.locate(o, controllers))
@@ -213,6 +219,15 @@ func (k *checker) notePending(shards *shardTally) {
 	for _, c := range shards.all {
 		name := c.Deployment.Name
 		since := k.State.Lookup(name).PendingSince
+		// On a Flux upgrade the parents come first, and a scheduled run follows them.
+		if parent := k.Fleet.Parent(c.Name, k.keyLabel, ""); since.IsZero() && parent != nil && parent.Version() != c.Version() {
+			if k.State.CronJob == "" {
+				k.Result.Warn("version skew: %s shards run %s, and their parent %s runs %s; run apply with the bundle that the parent was installed from",
+					c.Name, c.Version(), manifest.Subject(parent.Deployment), parent.Version())
+				continue
+			}
+			since = state.Stamp(cmp.Or(parent.Deployment.Pod.Started, k.Now()))
+		}
 		if since.IsZero() {
 			continue
 		}
@@ -239,7 +254,7 @@ func (k *checker) newShardTally(controllers []health.Checked) *shardTally {
 	for _, c := range controllers {
 		if c.Key != "" {
 			t.all = append(t.all, c)
-			t.loads.Expect(c.Key)
+			t.loads[c.Key] = nil
 		}
 	}
 	return t
@@ -248,7 +263,7 @@ func (k *checker) newShardTally(controllers []health.Checked) *shardTally {
 func (t *shardTally) add(o *flux.Object) {
 	if i := slices.IndexFunc(t.all, func(c health.Checked) bool { return c.Serves(o) }); i >= 0 {
 		c := t.all[i]
-		t.loads.Add(c.Key, t.tenancy.Owner(o))
+		t.loads.Add(c.Key, t.tenancy.Owner(o), o.Controller)
 		t.actions[c.Deployment.Name] = append(t.actions[c.Deployment.Name], c.HelmActions([]*flux.Object{o}, t.now)...)
 	}
 }

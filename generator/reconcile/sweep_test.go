@@ -93,7 +93,7 @@ var scenarios = []scenario{
 		},
 		converged: func(w *world) {
 			assert.Equal(w, map[string]int{"shard1": 2}, w.loads())
-			assert.Equal(w, []string{shard1}, w.servers(intake))
+			assert.Equal(w, []string{intakeShard}, w.servers(intake))
 			assert.Nil(w, w.shard(shard0))
 		},
 	},
@@ -240,8 +240,7 @@ func (w *world) assertSafe() {
 		present = append(present, &d)
 	}
 	for release, key := range w.keys() {
-		// The intake key has no shard for the moment in which it changes hands.
-		assert.True(w, key == intake || len(serving(present, key)) > 0, "%s has lost its shard", release)
+		assert.NotEmpty(w, serving(present, key), "%s has lost its shard", release)
 	}
 	hasSources := map[string]bool{}
 	for _, o := range w.objects() {

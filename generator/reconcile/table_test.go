@@ -65,7 +65,7 @@ func TestAMigrationStartsFromCozystacksNamespaceLabels(t *testing.T) {
 	assert.Equal(t, map[string]string{"tenant-a": "shard1", "tenant-b": "shard1", "tenant-c": "shard0"}, w.homes())
 }
 
-func TestObjectsThatStayOnTheIntakeKeyCountAsItsHoldersLoad(t *testing.T) {
+func TestObjectsThatStayOnTheIntakeKeyAreItsOwnShardsLoad(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
 	for i := range 4 {
@@ -74,8 +74,8 @@ func TestObjectsThatStayOnTheIntakeKeyCountAsItsHoldersLoad(t *testing.T) {
 	w.tenants(3, 1, intake)
 
 	result := w.apply(two, placing())
-	assert.Equal(t, map[string]int{intake: 4, "shard1": 3}, w.loads())
-	assert.Equal(t, run.Load{Key: "shard0", Objects: 4, Tenants: 1, Heaviest: []run.TenantLoad{{Tenant: "platform", Objects: 4}}}, result.Loads[0])
+	assert.Equal(t, map[string]int{intake: 4, "shard0": 2, "shard1": 1}, w.loads())
+	assert.Equal(t, []run.TenantLoad{{Tenant: "platform", Objects: 4}}, result.Loads[2].Heaviest)
 	assert.Equal(t, result.Loads, w.status(0).Loads)
 }
 
@@ -88,6 +88,7 @@ func TestAReleasedPolicyAndStateLabelNothingNewAndMoveNoTenant(t *testing.T) {
 		w.release(at, key)
 	}
 	before := w.placed()
+	w.options.PingTimeout = 0 // this state has no table, so its shards would be given pilots
 	released, err := policy.Load(fixture.Path("generator/internal/testing/compat/testdata/policies/cozystack.yaml"))
 	require.NoError(t, err)
 	released.Metadata.Name, released.Spec.Shards.Auto.Min = "default", 2

@@ -70,8 +70,6 @@ func TestEachControllerOfAWedgedParentIsNamedAtOnce(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{"Deployment/flux-system/flux helm-controller", "Deployment/flux-system/flux source-controller"}, causes)
 
-	w.apply(one)
-	assert.Equal(t, 1, w.node.Starts("flux"), "a parent is not shardgen's to restart")
 	w.options.PingAll = false
 	assert.False(t, w.apply(one).Changed(), "a run with no check keeps those canaries")
 }
@@ -153,7 +151,7 @@ func TestAnObjectThatCannotBeReadIsNamedAndTheRestGoOn(t *testing.T) {
 			assert.Contains(t, left(result)[odd], "cannot be read")
 			status := w.status(0)
 			assert.Contains(t, strings.Join(status.Notes, "\n"), odd+" cannot be read")
-			assert.Equal(t, 3, status.Shards[0].Objects)
+			assert.Equal(t, []int{2, 1}, []int{status.Shards[0].Objects, status.Shards[1].Objects})
 		})
 	}
 }

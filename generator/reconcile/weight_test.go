@@ -6,29 +6,36 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/placement"
 )
 
-func TestASaturatedShardLosesItsWaitingNeighboursAndGetsNoNewTenant(t *testing.T) {
+func TestAFloodedShardLosesItsNeighboursUntilTheFloodEnds(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
 	spec := []string{two, oneWorker, placing()}
 	w.apply(spec...)
+	w.startedLongAgo(shard0)
 	noisy := w.release("tenant-noisy/web", "shard0")
 	w.report(noisy, inFlight)
-	w.object("HelmRelease", "tenant-waiting/new", "shard0")
-	w.tenants(3, 1, "shard1")
-	w.release("tenant-new/web", intake)
+	w.backdate(noisy, 10*time.Second)
+	w.release("tenant-idle/web", "shard0")
+	w.tenants(2, 1, "shard1")
 
+	assert.Equal(t, "flooded", w.apply(spec...).Moves[0].Reason)
+	assert.Equal(t, placement.Flooded, w.keyStates()["shard0"])
+	w.release("tenant-new/web", intake)
 	w.apply(spec...)
-	assert.Subset(t, w.homes(), map[string]string{"tenant-noisy": "shard0", "tenant-waiting": "shard1", "tenant-new": "shard1"})
+	assert.Subset(t, w.homes(), map[string]string{"tenant-noisy": "shard0", "tenant-idle": "shard1", "tenant-new": "shard1"})
 	assert.Empty(t, w.apply(spec...).Moves)
 
 	w.report(noisy, ready)
 	w.apply(spec...)
-	assert.Equal(t, "shard1", w.homes()["tenant-waiting"], "it does not flap")
+	assert.Equal(t, "shard0", w.homes()["tenant-idle"])
 }
 
 // workedOn serves the metrics of a shard0 that has spent so many seconds on each of some tenants. It

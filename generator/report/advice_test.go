@@ -92,7 +92,7 @@ func TestAForecastSaysWhatMovesWhatStaysAndWhatItCosts(t *testing.T) {
 	found := watched(advice.Advice{Action: advice.Shard})
 	found.Policy = "kind: ShardPolicy\n"
 	found.Forecast = &advice.Forecast{
-		Loads:       []run.Load{{Key: "shard0", Objects: 9, Tenants: 1, Heaviest: []run.TenantLoad{{Tenant: "team-a", Objects: 9}}}},
+		Loads:       []run.Load{{Key: "shard0", Objects: 9, Tenants: 1, Weights: map[string]int{"helm-controller": 900}, Heaviest: []run.TenantLoad{{Tenant: "team-a", Objects: 9}}}},
 		Staying:     []state.Staying{{Reason: "it lands in kube-system", Objects: 2}},
 		NewPods:     4,
 		AddedMemory: 320 << 20,

@@ -49,8 +49,11 @@ func (p *page) controllers(s *reconcile.Status, paint palette) {
 		if !strings.Contains(row.Name, row.Controller) {
 			name += " (" + row.Controller + ")"
 		}
-		if row.Draining {
+		switch {
+		case row.Draining:
 			verdict += ", draining"
+		case row.State != "":
+			verdict += safe(", " + terminal.Flat(row.State))
 		}
 		if row.Paused {
 			verdict += ", paused"
@@ -94,11 +97,14 @@ func (p *page) overview(s *reconcile.Status) {
 		p.line("Pending: the change to %s, since %s", pending.Shard, pending.Since.Format(time.RFC3339))
 		p.list("  waits for ", pending.WaitsFor)
 	}
-	var astray []string
-	for _, tenant := range s.Astray {
-		astray = append(astray, describeAstray(tenant))
+	if s.Waiting.Reason != "" {
+		p.line("Pending: any change to the policy or the bundle, since %s: %s", s.Waiting.Since.Format(time.RFC3339), s.Waiting.Reason)
 	}
-	p.list("Astray: ", astray)
+	var unplaced []string
+	for _, tenant := range s.Unplaced {
+		unplaced = append(unplaced, describeUnplaced(tenant))
+	}
+	p.list("Unplaced: ", unplaced)
 	for _, note := range s.Notes {
 		p.line("Note: %s", note)
 	}

@@ -67,7 +67,7 @@ func describeLeft(left []run.Move) (lines []string) {
 	return lines
 }
 
-func describeAstray(a state.Astray) string {
+func describeUnplaced(a state.Unplaced) string {
 	away := "not on " + a.Key
 	if a.Key == "" {
 		away = "not moved"
@@ -75,12 +75,26 @@ func describeAstray(a state.Astray) string {
 	return fmt.Sprintf("%s: %s %s: %s", a.Tenant, count(a.Objects, "object"), away, a.Reason)
 }
 
-// heaviestLoad is what a full bar stands for.
-func heaviestLoad(loads []run.Load) (objects int64) {
-	for _, load := range loads {
-		objects = max(objects, int64(load.Objects))
+// bars returns a column for each controller that has any load, and each key's bar in it. The heaviest shard's is full.
+func bars(loads []run.Load) (columns []string, byKey [][]string) {
+	byKey = make([][]string, len(loads))
+	for _, controller := range flux.Names() {
+		full := 0
+		for _, load := range loads {
+			full = max(full, load.Weights[controller])
+		}
+		if full == 0 {
+			continue
+		}
+		columns = append(columns, strings.TrimSuffix(controller, "-controller"))
+		for i, load := range loads {
+			byKey[i] = append(byKey[i], terminal.Bar(int64(load.Weights[controller]), int64(full)))
+		}
 	}
-	return objects
+	if len(columns) == 1 {
+		columns[0] = "Load"
+	}
+	return columns, byKey
 }
 
 func heaviestTenants(load run.Load, show func(string) string) string {
@@ -92,14 +106,14 @@ func heaviestTenants(load run.Load, show func(string) string) string {
 }
 
 func (p *page) loads(loads []run.Load) {
-	full := heaviestLoad(loads)
-	if full == 0 {
+	columns, byKey := bars(loads)
+	if len(columns) == 0 {
 		return
 	}
-	table := p.table("\nKEY\tLOAD\tOBJECTS\tTENANTS\tHEAVIEST")
-	for _, load := range loads {
+	table := p.table("\nKEY\t" + strings.ToUpper(strings.Join(columns, "\t")) + "\tOBJECTS\tTENANTS\tHEAVIEST")
+	for i, load := range loads {
 		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\n",
-			terminal.Flat(load.Key), terminal.Bar(int64(load.Objects), full),
+			terminal.Flat(load.Key), strings.Join(byKey[i], "\t"),
 			load.Objects, load.Tenants, heaviestTenants(load, terminal.Flat))
 	}
 	_ = table.Flush() // into memory
@@ -107,14 +121,14 @@ func (p *page) loads(loads []run.Load) {
 
 // loadsAsMarkdown returns a table, or nothing.
 func loadsAsMarkdown(loads []run.Load) []string {
-	full := heaviestLoad(loads)
-	if full == 0 {
+	columns, byKey := bars(loads)
+	if len(columns) == 0 {
 		return nil
 	}
-	rows := []string{"\n| Key | Load | Objects | Tenants | Heaviest |\n|---|---|---|---|---|"}
-	for _, load := range loads {
+	rows := []string{"\n| Key | " + strings.Join(columns, " | ") + " | Objects | Tenants | Heaviest |\n" + strings.Repeat("|---", len(columns)+4) + "|"}
+	for i, load := range loads {
 		rows = append(rows, fmt.Sprintf("| %s | %s | %d | %d | %s |",
-			cell(load.Key), terminal.Bar(int64(load.Objects), full), load.Objects, load.Tenants, heaviestTenants(load, cell)))
+			cell(load.Key), strings.Join(byKey[i], " | "), load.Objects, load.Tenants, heaviestTenants(load, cell)))
 	}
 	return rows
 }

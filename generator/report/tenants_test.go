@@ -1,18 +1,22 @@
 package report_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/report"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 var loads = []run.Load{
-	{Key: "shard0", Objects: 40, Tenants: 7, Heaviest: []run.TenantLoad{{Tenant: "team-a", Objects: 25}, {Tenant: "team-b", Objects: 5}}},
-	{Key: "shard1", Objects: 10, Tenants: 1, Heaviest: []run.TenantLoad{{Tenant: "team-c", Objects: 10}}},
+	{Key: "shard0", Objects: 40, Tenants: 7, Weights: map[string]int{"helm-controller": 4000}, Heaviest: []run.TenantLoad{{Tenant: "team-a", Objects: 25}, {Tenant: "team-b", Objects: 5}}},
+	{Key: "shard1", Objects: 10, Tenants: 1, Weights: map[string]int{"helm-controller": 1000}, Heaviest: []run.TenantLoad{{Tenant: "team-c", Objects: 10}}},
 	{Key: "shard2"},
 }
 
@@ -41,14 +45,14 @@ func tenantPreview() report.Run {
 	}}
 }
 
-func TestStatusShowsEachKeysLoadAndWhyATenantIsAstray(t *testing.T) {
+func TestStatusShowsEachKeysLoadAndWhyATenantIsUnplaced(t *testing.T) {
 	status := outage(0)
 	status.Loads = loads
-	status.Astray = []state.Astray{{Tenant: "team-a", Key: "shard0", Objects: 2, Reason: "HelmRelease/team-a/web: in flight"}}
+	status.Unplaced = []state.Unplaced{{Tenant: "team-a", Key: "shard0", Objects: 2, Reason: "HelmRelease/team-a/web: in flight"}}
 
 	text := shown(t, status, report.Text, false)
 	assert.Contains(t, text, loadsAsText)
-	assert.Contains(t, text, "\nAstray: team-a: 2 objects not on shard0: HelmRelease/team-a/web: in flight\n")
+	assert.Contains(t, text, "\nUnplaced: team-a: 2 objects not on shard0: HelmRelease/team-a/web: in flight\n")
 }
 
 func TestAPreviewShowsMovesOfAnyKindAndTheLoadsAfterThem(t *testing.T) {
@@ -68,4 +72,17 @@ func TestACommentShowsTenantsToo(t *testing.T) {
 
 func TestTheMetricsOfReleasesCountNoOtherKind(t *testing.T) {
 	assert.Subset(t, series(t, metricsFile(t), tenantPreview(), now), map[string]float64{"releases_moved{}": 2, "releases_left{}": 0})
+}
+
+func TestTheBarsShowEachControllersWeightAndNotItsObjects(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, report.Status(&out, report.Text, false, &reconcile.Status{Loads: []run.Load{
+		{Key: "shard0", Objects: 1, Tenants: 1, Weights: map[string]int{"helm-controller": 8000}},
+		{Key: "shard1", Objects: 30, Tenants: 1, Weights: map[string]int{"helm-controller": 2000, "kustomize-controller": 1000}},
+	}}))
+	assert.Contains(t, out.String(), `
+KEY      HELM                   KUSTOMIZE              OBJECTS   TENANTS   HEAVIEST
+shard0   ████████████████████   ░░░░░░░░░░░░░░░░░░░░   1         1         -
+shard1   █████░░░░░░░░░░░░░░░   ████████████████████   30        1         -
+`)
 }

@@ -13,8 +13,9 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
-	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // failure is why a shard did not pass its gate.
@@ -26,31 +27,57 @@ type failure struct {
 
 // gate follows a shard until it is ready, has stayed up and has answered its canary, or plainly will not.
 type gate struct {
-	plan.Shard
+	name string
+	env  policy.Env
 	startup
-	// until ends the wait for the pod, and end the gate.
-	until, end time.Time
-	// short is true if the run's deadline left it less time than it should have.
-	short bool
+	// written is when the shard got its spec, and allowed how long its pod may take.
+	written time.Time
+	allowed time.Duration
+	// end is when the run can wait no longer. If final, a shard that is not up by then has failed.
+	end   time.Time
+	final bool
 }
 
-func newGate(r *run.Run, s plan.Shard, restoring bool) *gate {
-	settle := r.Settle
-	available := r.Left() - r.Reserve()
-	if restoring { // the reserve is for this
-		settle = 0
-		available = r.Left() / 2
-	}
-	allowed := GateTime(s.Spec) + settle
+func newGate(r *run.Run, spec *appsv1.Deployment, env policy.Env, record state.Shard) *gate {
 	now := r.Now()
-	return &gate{
-		Shard:   s,
-		startup: startup{began: now, settle: settle, patience: max(6*r.Settle, time.Second)},
-		until:   now.Add(min(allowed, available)),
-		end:     now.Add(available),
-		// A gate that has half of the run to itself is as good as this --timeout allows.
-		short: available < allowed && available < r.Budget/2,
+	g := &gate{name: spec.Name, env: env, written: cmp.Or(record.Trial.Written, now)}
+	g.startup = startup{began: now, settle: r.Settle, patience: max(6*r.Settle, time.Second)}
+	available := r.Left() - r.Reserve()
+	switch record.Phase {
+	case state.Restoring: // the reserve is for this
+		available = r.Left() / 2
+		g.settle = 0
+	case state.Comparing:
+		g.settle = 0
+	case state.Stable: // it was down anyway, and its tenants are waiting to be moved
+		g.patience = max(r.Settle, time.Second)
 	}
+	g.allowed = GateTime(spec) + g.settle
+	g.end = now.Add(available)
+	// With no run to follow, a gate that has half of this one to itself is as good as --timeout allows.
+	g.final = !r.Scheduled() && available >= r.Budget/2
+	return g
+}
+
+// due returns when the shard should be up. A pod that took the place of an evicted one has its own time.
+func (g *gate) due() time.Time {
+	since := g.written
+	if pod := g.last.Current; pod != nil && pod.CreationTimestamp.After(since) {
+		since = pod.CreationTimestamp.Time
+	}
+	return since.Add(g.allowed)
+}
+
+// until returns when the wait for the pod ends. A pod that is up gets to settle, however late it is.
+func (g *gate) until() time.Time {
+	until := g.due()
+	if g.last.Up() {
+		until = g.readySince.Add(g.settle)
+	}
+	if g.end.Before(until) {
+		return g.end
+	}
+	return until
 }
 
 // GateTime is how long a shard may take to come up: for the old pod to stop,
@@ -73,7 +100,7 @@ func passGates(ctx context.Context, r *run.Run, gates ...*gate) (map[string]fail
 	limit := r.Left()
 	for _, g := range gates {
 		if g.up {
-			up = append(up, g.Name())
+			up = append(up, g.name)
 			limit = min(limit, g.end.Sub(r.Now()))
 		}
 	}
@@ -82,12 +109,12 @@ func passGates(ctx context.Context, r *run.Run, gates ...*gate) (map[string]fail
 	}
 	failures := map[string]failure{}
 	for _, g := range gates {
-		pod := r.Fleet.Pod(g.Name())
-		if f, failed := g.judge(r.Fleet.Verdict(g.Name()), pod); failed {
+		pod := r.Fleet.Pod(g.name)
+		if f, failed := g.judge(r.Fleet.Verdict(g.name), pod, r.Now()); failed {
 			if f.cause == pod.Cause {
-				f.cause = r.Explain(ctx, pod, g.Env)
+				f.cause = r.Explain(ctx, pod, g.env)
 			}
-			failures[g.Name()] = f
+			failures[g.name] = f
 		}
 	}
 	return failures, context.Cause(ctx)
@@ -95,10 +122,10 @@ func passGates(ctx context.Context, r *run.Run, gates ...*gate) (map[string]fail
 
 func awaitPods(ctx context.Context, r *run.Run, gates []*gate) error {
 	for open := slices.Clone(gates); len(open) > 0; {
-		wait := run.Wait{Until: open[0].nextMoment()}
+		wait := run.Wait{Until: open[0].until()}
 		for _, g := range open {
-			wait.Up = append(wait.Up, g.Name())
-			if moment := g.nextMoment(); moment.Before(wait.Until) {
+			wait.Up = append(wait.Up, g.name)
+			if moment := g.until(); moment.Before(wait.Until) {
 				wait.Until = moment
 			}
 		}
@@ -106,21 +133,13 @@ func awaitPods(ctx context.Context, r *run.Run, gates []*gate) error {
 		if err := r.Pause(ctx, wait); err != nil {
 			return err
 		}
-		open = slices.DeleteFunc(open, func(g *gate) bool { return g.see(r.Fleet.Pod(g.Name()), r.Now()) || !r.Now().Before(g.until) })
+		open = slices.DeleteFunc(open, func(g *gate) bool { return g.see(r.Fleet.Pod(g.name), r.Now()) || !r.Now().Before(g.until()) })
 	}
 	return nil
 }
 
-// nextMoment is when the gate could end with no change in the pod.
-func (g *gate) nextMoment() time.Time {
-	if settled := g.readySince.Add(g.settle); g.last.Up() && settled.Before(g.until) {
-		return settled
-	}
-	return g.until
-}
-
 // judge says whether a gate that has ended was failed, and why.
-func (g *gate) judge(verdict health.Verdict, pod health.Pod) (f failure, failed bool) {
+func (g *gate) judge(verdict health.Verdict, pod health.Pod, now time.Time) (f failure, failed bool) {
 	switch {
 	case g.up && verdict.Works():
 		return failure{}, false
@@ -130,7 +149,8 @@ func (g *gate) judge(verdict health.Verdict, pod health.Pod) (f failure, failed 
 		return failure{cause: "it had not answered its canary when the time ran out", undecided: true}, true
 	}
 	cause := cmp.Or(pod.Cause, fmt.Sprintf("it was not up for %s before the time ran out", g.settle))
-	return failure{cause: cause, undecided: g.short && !g.up && !g.failed}, true
+	inTime := now.Before(g.due()) || pod.Up()
+	return failure{cause: cause, undecided: inTime && !g.final && !g.up && !g.failed}, true
 }
 
 // startup follows a shard's pod until it has stayed up, or plainly will not.

@@ -20,13 +20,14 @@ func TestHowAGateEnds(t *testing.T) {
 	}{
 		"it answers":                          {gate{startup: startup{up: true}}, health.Healthy, ready, false, false},
 		"it is too busy to":                   {gate{startup: startup{up: true}}, health.Busy, ready, false, false},
-		"it misses a whole ping":              {gate{startup: startup{up: true}, short: true}, health.Silent, ready, true, false},
+		"it misses a whole ping":              {gate{startup: startup{up: true}}, health.Silent, ready, true, false},
 		"it misses a ping that was cut short": {gate{startup: startup{up: true}}, health.Starting, ready, true, true},
-		"it crashes, however short the gate":  {gate{startup: startup{failed: true}, short: true}, health.Down, health.Pod{}, true, false},
+		"it crashes, however short the gate":  {gate{startup: startup{failed: true}}, health.Down, health.Pod{}, true, false},
 		"it is not up in all of its time":     {gate{}, health.Starting, health.Pod{}, true, false},
-		"it is not up in a part of its time":  {gate{short: true}, health.Starting, health.Pod{}, true, true},
+		"nor in all that a last run has":      {gate{written: now, allowed: time.Hour, final: true}, health.Starting, health.Pod{}, true, false},
+		"it is not up in a part of its time":  {gate{written: now, allowed: time.Hour}, health.Starting, health.Pod{}, true, true},
 	} {
-		f, failed := tt.gate.judge(tt.verdict, tt.pod)
+		f, failed := tt.gate.judge(tt.verdict, tt.pod, now)
 		assert.Equal(t, tt.failed, failed, name)
 		assert.Equal(t, tt.failed, f.cause != "", name)
 		assert.Equal(t, tt.undecided, f.undecided, name)

@@ -37,8 +37,8 @@ func TestWhenAHungShardIsLeftAsItIs(t *testing.T) {
 		if tt.noPod != "" {
 			fleet.Deployment(tt.noPod).Pod.Ready = false
 		}
-		require.True(t, isHung(fleet, hung, now), name)
-		obstacle := healingObstacle(fleet, hung, tt.healed, ago(tt.last), now)
+		require.True(t, isHung(fleet, fleet.Deployment(hung), now), name)
+		obstacle := healingObstacle(fleet, fleet.Deployment(hung), tt.healed, ago(tt.last), now)
 		assert.Contains(t, obstacle, tt.obstacle, name)
 		assert.Equal(t, tt.obstacle == "", obstacle == "", name)
 	}

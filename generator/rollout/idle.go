@@ -8,7 +8,6 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
@@ -49,8 +48,8 @@ func isAboutToInstall(o *flux.Object, now time.Time) bool {
 	return unstarted && o.Stake == flux.Nothing && !o.Suspended && now.Sub(o.Changed).Abs() < soon
 }
 
-// Divert takes the idle and new ones among a cordoned shard's releases to a sibling that is fit.
-type Divert func(ctx context.Context, shard plan.Shard, releases []*flux.Object, fit map[string]bool) ([]run.Move, error)
+// Divert takes the idle and new ones among a cordoned shard's releases to another key.
+type Divert func(ctx context.Context, releases []*flux.Object) ([]run.Move, error)
 
 const (
 	// divertEvery is well within the 750 ms for which helm-controller leaves a new release idle, once it has added its finalizer.
@@ -61,90 +60,85 @@ const (
 
 // awaitIdle returns the first of some working shards that may be restarted.
 // If none may within the run's wait, it leaves them to a later run, and returns nil.
-func (ro *rollout) awaitIdle(ctx context.Context, shards []*shard) (*shard, error) {
+func awaitIdle(ctx context.Context, r *run.Run, shards []*shard, divert Divert) (*shard, error) {
 	// One wait alone is no reason to move anything.
-	cordoned := ro.those(func(s *shard) bool {
-		return ro.divert != nil && slices.Contains(shards, s) && !s.record.PendingSince.IsZero()
-	})
-	until := ro.Within(cmp.Or(ro.IdleTimeout, ro.IdleWait))
-	if len(cordoned) > 0 {
-		until = ro.Within(cmp.Or(ro.IdleTimeout, cordonedWaits*ro.IdleWait))
+	diverts := func(s *shard) bool { return divert != nil && !s.record.PendingSince.IsZero() }
+	patience := r.IdleWait
+	if slices.ContainsFunc(shards, diverts) {
+		patience *= cordonedWaits
 	}
-	// Those that can be busy are looked at first, so that they are cordoned even if the others take the whole run.
+	until := r.Within(cmp.Or(r.IdleTimeout, patience))
+	// Shards that can be busy are looked at first, so that they are cordoned even if the others take the whole run.
+	isHelm := func(s *shard) bool { return s.Controller() == flux.HelmController }
 	shards = slices.Concat(
-		slices.DeleteFunc(slices.Clone(shards), func(s *shard) bool { return s.Controller() != flux.HelmController }),
-		slices.DeleteFunc(slices.Clone(shards), func(s *shard) bool { return s.Controller() == flux.HelmController }),
+		slices.DeleteFunc(slices.Clone(shards), func(s *shard) bool { return !isHelm(s) }),
+		slices.DeleteFunc(slices.Clone(shards), isHelm),
 	)
 	// A sibling that was just given a release looks idle, and is about to install it.
 	given := map[string]bool{}
 	for {
+		wait := run.Wait{Why: "the Helm actions on " + run.Some(names(shards)), Until: until}
+		var cordoned []*flux.Object
 		for _, s := range shards {
-			if !ro.Fleet.Verdict(s.Name()).Works() {
-				return nil, nil // it has to be looked at afresh
+			if !r.Fleet.Verdict(s.Name()).Works() {
+				return nil, nil // its need has changed
 			}
-			verdict, err := ro.lookAtWork(ctx, s)
+			releases, actions, free, err := lookAtWork(ctx, r, s)
 			if err != nil {
-				ro.Result.Fault("%s is not restarted, since its work in flight cannot be seen: %w", s.Subject(), err)
-				ro.postpone(s, "its work in flight cannot be seen")
+				r.Result.Fault("%s is not restarted, since its work in flight cannot be seen: %w", s.Subject(), err)
+				postpone(r, s, "its work in flight cannot be seen")
 				return nil, context.Cause(ctx)
 			}
-			if verdict == overdue || verdict == idle && !given[s.Key()] {
+			if free && (!given[s.Key()] || len(actions) > 0) {
 				return s, nil
 			}
-			s.record.BusySince = cmp.Or(s.record.BusySince, state.Stamp(ro.Now()))
+			s.record.BusySince = cmp.Or(s.record.BusySince, state.Stamp(r.Now()))
+			if len(actions) > 0 {
+				s.change.WaitsFor = actions
+			}
+			wait.Done = append(wait.Done, actions...)
+			if deadline := s.record.BusySince.Add(r.IdleTimeout); r.IdleTimeout > 0 && deadline.After(r.Now()) && deadline.Before(wait.Until) {
+				wait.Until = deadline
+			}
+			if diverts(s) {
+				cordoned = append(cordoned, releases...)
+			}
 		}
-		if !ro.Now().Before(until) {
+		if !r.Now().Before(until) {
 			for _, s := range shards {
-				ro.postpone(s, "a restart would cancel its Helm actions")
-				ro.Result.Amend(s.Spec, func(c *run.Change) { c.WaitsFor = s.actions })
+				postpone(r, s, "a restart would cancel its Helm actions")
+				r.Result.Amend(s.Spec, func(c *run.Change) { c.WaitsFor = s.change.WaitsFor })
 			}
 			return nil, nil
 		}
-		wait := ro.waitForActions(shards, until)
-		for _, s := range cordoned {
+		if len(cordoned) > 0 {
 			wait.Every = divertEvery
-			moves, err := ro.divert(ctx, s.Shard, s.releases, ro.fit())
-			ro.Result.Moves = append(ro.Result.Moves, moves...)
-			if err != nil {
+			moves, err := divert(ctx, cordoned)
+			if r.Result.AddMoves(moves); err != nil {
 				return nil, err
 			}
-			if len(moves) > 0 {
-				given[moves[0].To] = true
+			for _, move := range moves {
+				given[move.To] = true
 			}
 		}
-		if err := ro.Pause(ctx, wait); err != nil {
+		if err := r.Pause(ctx, wait); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// waitForActions ends early at the first deadline that the user has set.
-func (ro *rollout) waitForActions(shards []*shard, until time.Time) run.Wait {
-	wait := run.Wait{Why: "the Helm actions on " + run.Some(names(shards)), Until: until}
-	for _, s := range shards {
-		wait.Done = append(wait.Done, s.actions...)
-		if s.change.WaitsFor == nil {
-			s.change.WaitsFor = s.actions
-		}
-		if deadline := s.record.BusySince.Add(ro.IdleTimeout); ro.IdleTimeout > 0 && deadline.Before(wait.Until) {
-			wait.Until = deadline
-		}
-	}
-	return wait
-}
-
-// lookAtWork reads a shard's releases afresh, and warns if its restart is to interrupt any.
-func (ro *rollout) lookAtWork(ctx context.Context, s *shard) (verdict idleness, err error) {
-	c := ro.Fleet.Shard(s.Name())
+// lookAtWork reads a shard's releases afresh, and reports whether it is free to be restarted. It warns if that is to interrupt any.
+func lookAtWork(ctx context.Context, r *run.Run, s *shard) (releases []*flux.Object, actions []string, free bool, err error) {
+	c := r.Fleet.Shard(s.Name())
 	if c.Name != flux.HelmController { // the others only repeat what a restart cuts short
-		return idle, nil
+		return nil, nil, true, nil
 	}
-	s.releases, err = ro.Watched(ctx, c.Name, c.Watch)
-	verdict, s.actions = judgeIdle(c, s.releases, s.record.BusySince, ro.Now(), ro.IdleTimeout)
+	releases, err = r.Watched(ctx, c.Name, c.Watch)
+	verdict, actions := judgeIdle(c, releases, s.record.BusySince, r.Now(), r.IdleTimeout)
 	if verdict == overdue {
-		s.change.Interrupts = s.actions
-		ro.Result.Warn("%s was not idle within --idle-timeout=%s, so its restart interrupts %s; an install that is redone skips its post-install hooks",
-			s.Subject(), ro.IdleTimeout, run.Some(s.actions))
+		s.change.Interrupts = actions
+		r.Result.Warn("%s was not idle within --idle-timeout=%s, so its restart interrupts %s; an install that is redone skips its post-install hooks",
+			s.Subject(), r.IdleTimeout, run.Some(actions))
 	}
-	return verdict, err
+	return releases, actions, verdict != busy, err
 }

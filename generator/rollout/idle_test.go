@@ -32,7 +32,7 @@ func TestWhenAShardMayBeRestarted(t *testing.T) {
 		"it has been for hours":               {object: release(working(flux.HelmAction, 9*time.Hour)), waited: 9 * time.Hour, want: busy},
 		"an earlier pod began it":             {object: release(working(flux.HelmAction, 25*time.Hour)), want: idle},
 		"work that a restart only repeats":    {object: release(working(flux.Reconcile, time.Minute)), want: idle},
-		"work that has failed before":         {object: release(working(flux.Nothing, time.Minute)), want: idle},
+		"a correction of drift":               {object: release(working(flux.Nothing, time.Minute)), want: idle},
 		"the user's deadline has yet to pass": {object: installing, waited: time.Minute, limit: time.Hour, want: busy},
 		"the user's deadline has passed":      {object: installing, waited: time.Hour, limit: time.Hour, want: overdue},
 	} {

@@ -7,7 +7,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
-	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 // RaiseMemory decides that the shards which were killed for memory get more. The plan then
@@ -16,7 +15,7 @@ func RaiseMemory(r *run.Run) {
 	for _, d := range r.Fleet.Shards() {
 		record := r.State.Shards[d.Name]
 		// In a trial it is the revision that is short of memory, and the gate takes that back.
-		if record == nil || record.Phase == state.Trial || owner.Paused(d) {
+		if record == nil || record.Phase.OnTrial() || owner.Paused(d) {
 			continue
 		}
 		record.Memory = min(record.Memory, r.State.MaxMemory)

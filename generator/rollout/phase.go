@@ -3,6 +3,10 @@ package rollout
 import (
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -10,21 +14,23 @@ import (
 type event int
 
 const (
-	// created: its Deployment is missing, and it has never had a good spec.
+	// created: its Deployment is missing, and it has never had a good spec. lost: it has had one.
 	created event = iota
-	// lost: its Deployment is missing, and it has had one.
 	lost
-	// tried: it has a ready pod, and is about to be changed.
+	// tried: it is to be given a new spec, with a way back. abandoned: the API server refused that spec.
 	tried
+	abandoned
+	// suspected: objects fail on the new spec. compared: they have been tried on the old one.
+	suspected
+	compared
 	// passed: it works on its spec. tookRevision: that spec is a new revision's, so the way back stays open for a while.
 	passed
 	tookRevision
 	// outlived: it has lasted its probation.
 	outlived
-	// excused: it does not work, and no change of shardgen's is to blame.
-	excused
-	// failed: it does not work, and a change of shardgen's is to blame.
+	// failed: a change of shardgen's is to blame that it does not work. excused: none is.
 	failed
+	excused
 	// waived: the user has said not to wait for it, with --retry or --wait=false.
 	waived
 )
@@ -32,53 +38,98 @@ const (
 // phases is the one table of a shard's phases. An event that a phase does not list leaves it as it is.
 var phases = map[state.Phase]map[event]state.Phase{
 	state.New: {
-		tried:   state.Trial,
+		tried:   state.Trying,
 		passed:  state.Stable,
 		excused: state.Stable,
-		waived:  state.Stable,
 	},
 	state.Stable: {
-		created: state.New,
-		tried:   state.Trial,
+		tried: state.Trying,
 	},
-	state.Trial: {
-		created:      state.New,
+	state.Trying: {
+		tried:        state.Trying,
+		abandoned:    state.Stable,
+		suspected:    state.Comparing,
 		passed:       state.Stable,
 		tookRevision: state.Probation,
-		excused:      state.Stable,
 		failed:       state.Restoring,
-		waived:       state.Stable,
+		excused:      state.Stable,
+	},
+	state.Comparing: {
+		tried:    state.Trying,
+		compared: state.Retrying,
+		failed:   state.Restoring,
+	},
+	state.Retrying: {
+		tried:        state.Trying,
+		passed:       state.Stable,
+		tookRevision: state.Probation,
+		failed:       state.Restoring,
+		excused:      state.Stable,
 	},
 	state.Probation: {
-		created:  state.New,
 		lost:     state.Stable,
-		tried:    state.Trial,
+		tried:    state.Trying,
 		outlived: state.Stable,
 		failed:   state.Restoring,
-		waived:   state.Stable,
 	},
 	state.Restoring: {
-		created: state.New,
-		tried:   state.Trial,
+		tried:   state.Trying,
 		passed:  state.Stable,
 		excused: state.Stable,
-		waived:  state.Stable,
 	},
 }
+
+// fromAnyPhase completes that table.
+var fromAnyPhase = map[event]state.Phase{created: state.New, waived: state.Stable}
 
 // probation is how long after its gate a shard that crashes counts against its revision.
 const probation = 30 * time.Minute
 
 // advance moves a shard's record on, and drops what its new phase has no use for.
 func advance(record *state.Shard, e event) {
-	next, found := phases[record.Phase][e]
+	phase, found := phases[record.Phase][e]
 	if !found {
-		return
+		if phase, found = fromAnyPhase[e]; !found {
+			return
+		}
 	}
-	record.Phase = next
+	record.Phase = phase
 	record.Passed = state.Passed{}
-	record.Baseline = nil
-	if next == state.Stable || next == state.New {
+	if !phase.OnTrial() {
+		record.Candidate = nil
+		record.Baseline = nil
+	}
+	if !phase.InChange() {
+		record.Trial = state.Trial{}
+	}
+	if phase == state.Stable || phase == state.New {
 		record.Fallback = nil
+	}
+}
+
+// beginTrial puts a plan's spec on trial. The record has its way back already.
+func beginTrial(record *state.Shard, spec *appsv1.Deployment, p *plan.Plan) {
+	advance(record, tried)
+	record.Candidate = spec
+	record.Trial = state.Trial{Revision: p.Revision, Repair: !p.RollsOut()}
+}
+
+// review brings the phase that an earlier run left up to date with a plan.
+func review(r *run.Run, p *plan.Plan, s *shard) {
+	record := s.record
+	missing := r.Fleet.Deployment(s.Name()) == nil
+	restored := record.Phase == state.Restoring && wasGiven(record, record.Fallback)
+	switch {
+	case !r.Wait, r.Retry && restored:
+		advance(record, waived)
+	case missing && record.Good == nil:
+		advance(record, created)
+	case missing && !record.Phase.InChange():
+		advance(record, lost)
+	case record.Phase == state.Probation && r.Now().Sub(record.Passed.At) > probation:
+		advance(record, outlived)
+	case record.Phase.OnTrial() && !sameSpec(record.Candidate, s.Spec),
+		record.Phase == state.Restoring && p.RollsOut() && !sameSpec(record.Fallback, s.Spec):
+		beginTrial(record, s.Spec, p)
 	}
 }

@@ -21,10 +21,14 @@ func TestAShardsWayThroughItsPhases(t *testing.T) {
 		"and lasts":                         {[]event{tried, tookRevision, outlived}, state.Stable},
 		"or crashes":                        {[]event{tried, tookRevision, failed}, state.Restoring},
 		"its drift is repaired":             {[]event{tried, passed}, state.Stable},
+		"its spec is refused":               {[]event{tried, abandoned}, state.Stable},
+		"objects fail on it":                {[]event{tried, suspected}, state.Comparing},
+		"which does not convict it yet":     {[]event{tried, suspected, compared}, state.Retrying},
+		"nor is it compared twice":          {[]event{tried, suspected, compared, suspected}, state.Retrying},
 		"its trial fails":                   {[]event{tried, failed}, state.Restoring},
 		"and it comes back":                 {[]event{tried, failed, passed}, state.Stable},
 		"or the user goes on without it":    {[]event{tried, failed, waived}, state.Stable},
-		"or a new revision comes":           {[]event{tried, failed, tried}, state.Trial},
+		"or a new revision comes":           {[]event{tried, failed, tried}, state.Trying},
 		"one that is stable has no restore": {[]event{failed}, state.Stable},
 	} {
 		record := &state.Shard{}
@@ -35,9 +39,9 @@ func TestAShardsWayThroughItsPhases(t *testing.T) {
 	}
 }
 
-// The state tells a trial by its fallback.
 func TestAShardAtRestKeepsNoWayBack(t *testing.T) {
-	record := &state.Shard{Phase: state.Trial, Fallback: &appsv1.Deployment{}, Baseline: &state.Baseline{}}
+	record := &state.Shard{Phase: state.Trying, Trial: state.Trial{Revision: "a"}}
+	record.Specs = state.Specs{Candidate: &appsv1.Deployment{}, Fallback: &appsv1.Deployment{}, Baseline: &state.Baseline{}}
 	advance(record, passed)
 	assert.Equal(t, &state.Shard{}, record)
 }

@@ -1,26 +1,15 @@
-// Package rollout brings the shards to a plan: it starts, restarts, gates and
-// restores them. Healing, which follows no plan, is apart from that.
+// Package rollout brings the shards to a plan. It loops over one step: wait until a shard
+// is idle, give it a spec, and gate it. Healing, which follows no plan, is apart from that.
 package rollout
 
 import (
 	"context"
 	"errors"
-	"strings"
 
-	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/internal/drift"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
-
-// Outcome is what the rest of a run needs to know of a rollout.
-type Outcome struct {
-	// Fit holds the shards that the rollout has nothing against giving work.
-	Fit map[string]bool
-	// Halted is true if the revision stopped short, and Pending if a change was left to a later run.
-	Halted, Pending bool
-}
 
 // ErrRejected marks a revision that the API server would not take. Nothing was written then.
 var ErrRejected = errors.New("no shard is given this revision")
@@ -32,166 +21,99 @@ type rollout struct {
 	divert Divert
 	// shards are those of the plan that are not exempt.
 	shards []*shard
-	Outcome
+	// halted is true once the revision has failed. Only restores go on then.
+	halted bool
 }
 
-// Run takes the shards to a plan. What risks least comes first, and no working
-// shard is restarted while one that shardgen took down is still down. Divert may be nil.
-func Run(ctx context.Context, r *run.Run, p *plan.Plan, divert Divert) (Outcome, error) {
+// Run takes the shards to a plan, and reports whether its revision stopped short. Divert may be nil.
+func Run(ctx context.Context, r *run.Run, p *plan.Plan, divert Divert) (halted bool, err error) {
 	ro := &rollout{Run: r, plan: p, divert: divert}
-	for _, step := range []func(context.Context) error{
-		ro.compare,
-		ro.ensureCompanions, // a shard needs its Service to work, and its canary to pass
-		ro.writeHarmless,
-		ro.resume,
-		ro.lookBack,
-		ro.gateNew, // so that they prove a revision before any working shard is given it
-		ro.restartEach,
-		ro.gateRest, // last, so that a shard that stays down delays no other
-	} {
-		if err := step(ctx); err != nil {
-			return Outcome{}, err
+	if err := ro.compare(ctx); err != nil {
+		return false, err
+	}
+	// A shard needs its Service to work, and its canary to pass.
+	if err := ensureCompanions(ctx, r, p, ro.shards); err != nil {
+		return false, err
+	}
+	defer reportRestores(r.Result, ro.shards)
+	for need, shards := ro.mostUrgent(); need != nothing; need, shards = ro.mostUrgent() {
+		if err := ro.step(ctx, need, shards); err != nil {
+			return false, err
 		}
 	}
-	ro.inspect(ctx)
-	ro.Fit = ro.fit()
-	return ro.Outcome, nil
-}
-
-// writeHarmless writes, all at once, the changes that cost no ready pod.
-func (ro *rollout) writeHarmless(ctx context.Context) error {
-	return ro.write(ctx, ro.those(func(s *shard) bool {
-		return s.due && (!s.startsPod() || !ro.Wait || !ro.Fleet.Pod(s.Name()).Ready)
-	})...)
-}
-
-// resume ends the trials and restores that an earlier run began.
-func (ro *rollout) resume(ctx context.Context) error {
-	if err := ro.gateAndJudge(ctx, ro.those(func(s *shard) bool { return s.ungated && s.record.Phase.InChange() })...); err != nil {
-		return err
-	}
-	restored := ro.those(func(s *shard) bool { return s.record.Phase == state.Restoring && s.record.Fallback == nil && !s.gated })
-	if err := ro.AskShards(ctx, names(restored)...); err != nil {
-		return err
-	}
-	for _, s := range restored {
-		if ro.Fleet.UpAndWorking(s.Name()) {
-			advance(s.record, passed)
+	for _, s := range ro.shards {
+		accept(r, s)
+		if !ro.halted {
+			inspect(ctx, r, s)
 		}
+	}
+	return ro.halted, nil
+}
+
+// mostUrgent returns the first need that any shard has, and all the shards that have it.
+func (ro *rollout) mostUrgent() (first need, shards []*shard) {
+	first = nothing
+	peers := ro.peers()
+	for _, s := range ro.shards {
+		var n need
+		switch n, s.obstacle = next(ro.situation(s, peers)); {
+		case n < first:
+			first = n
+			shards = []*shard{s}
+		case n == first:
+			shards = append(shards, s)
+		}
+	}
+	return first, shards
+}
+
+// step meets one need. A restart is the whole step, and leaves a need for its gate. Other needs are parts of it.
+func (ro *rollout) step(ctx context.Context, n need, shards []*shard) error {
+	switch n {
+	case ask:
+		return ro.AskShards(ctx, names(shards)...)
+	case write:
+		return give(ctx, ro.Run, shards...)
+	case outlast:
+		return outlastRival(ctx, ro.Run, shards[0])
+	case gateChange, gateNew, gateRest:
+		return ro.gate(ctx, shards)
+	case stop, restart:
+		idle, err := awaitIdle(ctx, ro.Run, shards, ro.divert)
+		if idle == nil {
+			return err
+		}
+		return ro.restart(ctx, idle)
+	case restartAiling:
+		return ro.restart(ctx, shards[0])
+	}
+	for _, s := range shards {
+		if n == blocked {
+			ro.Result.Fault("%s has not worked since it was restarted, so the shards that work stay as they are; "+
+				"mend it, or pass --retry to go on without it", ro.plan.Shard(s.obstacle).Subject())
+			s.obstacle += " is down"
+		}
+		postpone(ro.Run, s, s.obstacle)
 	}
 	return nil
 }
 
-func (ro *rollout) gateNew(ctx context.Context) error {
-	return ro.gateAndJudge(ctx, ro.those(func(s *shard) bool { return !ro.Halted && s.ungated && s.record.Phase == state.New })...)
-}
-
-func (ro *rollout) gateRest(ctx context.Context) error {
-	return ro.gateAndJudge(ctx, ro.those(func(s *shard) bool { return !ro.Halted && s.ungated })...)
-}
-
-// restartEach changes the shards that have a ready pod, one at a time.
-func (ro *rollout) restartEach(ctx context.Context) error {
-	for {
-		s, err := ro.next(ctx)
-		if s == nil {
-			return err
-		}
-		if err := ro.restart(ctx, s); err != nil {
-			return err
-		}
-		if err := ro.lookBack(ctx); err != nil {
-			return err
-		}
-	}
-}
-
-// restart changes one shard, with a way back on record if there is one, and gates it.
+// restart changes a shard that has a ready pod, with the way back on record first.
 func (ro *rollout) restart(ctx context.Context, s *shard) error {
-	s.before = *s.record
-	s.wasSilent = ro.Fleet.Verdict(s.Name()) == health.Silent
-	s.wasCrashing = ro.Fleet.Pod(s.Name()).Crashing
-	switch {
-	case s.record.Phase.InChange() || !ro.Fleet.Pod(s.Name()).Ready:
-	// A restore would leave these down for good, and in the way of the others: the spec
-	// of a silent shard that is new has never worked, and no revision mends a draining one.
-	case s.wasSilent && s.record.Phase == state.New:
-		s.record.Good = s.Spec
-	case s.wasSilent && s.Draining:
-	default:
-		advance(s.record, tried)
-		s.record.Fallback = s.runningSpec(ro.Fleet)
+	record := s.record
+	begins := !record.Phase.InChange() && !s.Stopped
+	if begins {
+		record.Fallback = s.runningSpec(ro.Fleet)
+		beginTrial(record, s.Spec, ro.plan)
+		record.Trial.Repair = record.Trial.Repair || s.change.Drift
+		record.Trial.Ailment = ailment(ro.Fleet, s.Name())
 	}
-	if s.record.Phase == state.Trial && s.record.Baseline == nil {
-		s.record.Baseline = baseline(ctx, ro.Run, s.Spec)
+	if record.Phase == state.Trying && record.Baseline == nil {
+		record.Baseline = baseline(ctx, ro.Run, s.Spec)
 	}
-	if err := ro.write(ctx, s); err != nil {
-		return err
+	err := give(ctx, ro.Run, s)
+	if begins && s.progress == refused {
+		advance(record, abandoned)
 	}
-	if !s.ungated {
-		return nil
-	}
-	return ro.gateAndJudge(ctx, s)
-}
-
-// lookBack catches a revision that fails only after its gate, as under load.
-func (ro *rollout) lookBack(ctx context.Context) error {
-	for _, s := range ro.shards {
-		var err error
-		switch {
-		case ro.Halted, !ro.Wait, s.record.Phase != state.Probation, s.due, s.ungated:
-		case s.passed && !ro.Fleet.Verdict(s.Name()).Works():
-			err = ro.gateAndJudge(ctx, s)
-		// After its own run, only a crash counts: a lost node or an eviction is not the revision's doing.
-		case !s.passed && !s.diff.Any() && ro.Fleet.Pod(s.Name()).Crashes():
-			cause := ro.Explain(ctx, ro.Fleet.Pod(s.Name()), s.Env)
-			err = ro.fail(ctx, s, failure{cause: "it went down after its rollout: " + cause})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// inspect ends the pass. It accepts the specs that needed no gate, and reports
-// what the run cannot put right: shards that are down for no fault of its own,
-// and what admission does to them.
-func (ro *rollout) inspect(ctx context.Context) {
-	for _, s := range ro.shards {
-		verdict := ro.Fleet.Verdict(s.Name())
-		settled := !s.gated && !s.failed && !s.ungated && !s.due
-		if settled && s.hasSpec && !ro.Wait {
-			advance(s.record, waived)
-		}
-		if settled && s.hasSpec && s.atRest() && (verdict.Works() || !ro.Wait) {
-			s.record.Good = s.Spec
-		}
-
-		live := ro.Fleet.Deployment(s.Name())
-		if live == nil || ro.Halted {
-			continue
-		}
-		if ro.Wait && settled && (verdict == health.Down || !live.Pod.Ready) {
-			ro.Result.Warn("%s is down: %s", s.Subject(), ro.Explain(ctx, live.Pod, s.Env))
-		}
-		if s.hasSpec {
-			warnOfAdmission(ro.Result, live, s.Shard)
-		}
-	}
-}
-
-func warnOfAdmission(result *run.Result, live *health.Deployment, s plan.Shard) {
-	pod := &live.Spec.Template.Spec
-	if live.Pod.Current != nil {
-		pod = &live.Pod.Current.Spec
-	}
-	const remedy = "exempt the shards in that webhook or policy"
-	if denied := drift.Denied(pod, s.Spec, s.Env); len(denied) > 0 {
-		result.Warn("%s runs with %s, which the policy denies and admission injects; %s", s.Subject(), strings.Join(denied, ", "), remedy)
-	}
-	if broken := drift.Broken(live.Deployment, s.Spec); len(broken) > 0 {
-		result.Warn("admission has changed %s of %s, which a shard cannot work without; %s",
-			strings.Join(broken, ", "), s.Subject(), remedy)
-	}
+	return err
 }

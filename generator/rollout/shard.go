@@ -1,11 +1,8 @@
 package rollout
 
 import (
-	"slices"
-
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -18,27 +15,69 @@ import (
 type shard struct {
 	plan.Shard
 	record *state.Shard
+	// diff is how its Deployment differs from its aim, and change what undoing that is reported as.
 	diff   run.Comparison
 	change run.Change
 
-	// due is true until it has been written, or left to a later run.
-	due bool
-	// hasSpec is true once the live Deployment is as wanted.
-	hasSpec bool
-	// ungated is true while it waits for a gate, and gated once it has had one.
-	ungated, gated bool
-	passed, failed bool
-
-	// releases are those that it had at the last look, and actions those of them that a restart would cancel.
-	releases []*flux.Object
-	actions  []string
-
-	// These say how it stood when it was restarted.
-	before                 state.Shard
-	wasSilent, wasCrashing bool
+	progress progress
+	// passed is true once it has passed a gate in this pass.
+	passed bool
+	// obstacle is what its change has to wait for, if anything.
+	obstacle string
+	// failure says why it is being restored, and what comes next.
+	failure, prospect string
 }
 
-func (s *shard) startsPod() bool { return s.diff.Missing || s.diff.Restarts }
+// progress is how far a pass has come with a shard.
+type progress int
+
+const (
+	open progress = iota
+	// started: it was given a new pod, which has yet to be gated.
+	started
+	// The pass does no more for a shard that is postponed, whose spec was refused, or that is down.
+	postponed
+	refused
+	down
+)
+
+func (p progress) over() bool { return p >= postponed }
+
+// aim returns the spec that a shard should have now.
+func (s *shard) aim() *appsv1.Deployment {
+	spec := s.Spec
+	if phase := s.record.Phase; phase == state.Comparing || phase == state.Restoring {
+		spec = s.record.Fallback
+	}
+	if s.Stopped {
+		spec = spec.DeepCopy()
+		spec.Spec.Replicas = new(int32(0))
+	}
+	return spec
+}
+
+// turn moves a shard on to a phase in which it may have another aim.
+func (s *shard) turn(e event) {
+	before := s.aim()
+	advance(s.record, e)
+	s.progress = open
+	if !sameSpec(before, s.aim()) {
+		s.diff = run.Comparison{Differs: true, Restarts: true}
+	}
+}
+
+func (s *shard) want(st *state.State) run.Want {
+	return run.Want{
+		Manifest: s.aim(),
+		InSync:   st.InSync[manifest.IDOf(s.Spec).String()],
+		Adopt:    s.Adopting,
+		Former:   s.record.Good,
+		Env:      s.Env,
+	}
+}
+
+// startsPod includes the repair of a Deployment that was scaled to 0.
+func (s *shard) startsPod() bool { return !s.Stopped && (s.diff.Missing || s.diff.Restarts) }
 
 // atRest reports whether it has passed a gate, and no change is under way.
 func (s *shard) atRest() bool {
@@ -55,29 +94,16 @@ func (s *shard) runningSpec(fleet *health.Fleet) *appsv1.Deployment {
 	return companion.AsRunning(live.Deployment, s.Spec)
 }
 
-// isApplied reports whether its spec is the one that was last written to it.
-func (s *shard) isApplied() bool {
-	if s.record.Applied == "" {
-		return s.record.Good != nil && sameSpec(s.record.Good, s.Spec)
+// wasGiven reports whether a spec is the one that was last written to a shard.
+func wasGiven(record *state.Shard, spec *appsv1.Deployment) bool {
+	if record.Applied == "" {
+		return record.Good != nil && sameSpec(record.Good, spec)
 	}
-	return s.record.Applied == manifest.Fingerprint(s.Spec)
+	return record.Applied == manifest.Fingerprint(spec)
 }
 
 func sameSpec(a, b *appsv1.Deployment) bool {
 	return a == b || manifest.Fingerprint(a) == manifest.Fingerprint(b)
-}
-
-// aimAt makes it due for a restart on another spec.
-func (s *shard) aimAt(spec *appsv1.Deployment) {
-	s.Spec = spec
-	s.diff = run.Comparison{Differs: true, Restarts: true}
-	s.due = true
-	s.hasSpec = false
-	s.passed = false
-}
-
-func (ro *rollout) those(match func(*shard) bool) []*shard {
-	return slices.DeleteFunc(slices.Clone(ro.shards), func(s *shard) bool { return !match(s) })
 }
 
 func names(shards []*shard) []string {
@@ -86,27 +112,4 @@ func names(shards []*shard) []string {
 		all[i] = s.Name()
 	}
 	return all
-}
-
-// blameless reports whether a shard that did not work before says nothing against
-// the revision: another works on that, or it is draining on a spec of its own.
-func (ro *rollout) blameless(s *shard) bool { return s.Draining || ro.proven(s.Controller()) }
-
-// proven reports whether some shard of the controller works on this revision.
-func (ro *rollout) proven(controller string) bool {
-	return slices.ContainsFunc(ro.shards, func(s *shard) bool {
-		if s.Controller() != controller || s.Draining || s.failed {
-			return false
-		}
-		return s.passed || !s.diff.Any() && s.record.Phase != state.Trial && ro.Fleet.Verdict(s.Name()).Works()
-	})
-}
-
-// fit holds the shards that the rollout has nothing against giving work.
-func (ro *rollout) fit() map[string]bool {
-	fit := map[string]bool{}
-	for _, s := range ro.shards {
-		fit[s.Name()] = !s.failed && s.atRest()
-	}
-	return fit
 }

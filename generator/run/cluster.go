@@ -53,12 +53,11 @@ type Cluster interface {
 
 // Writer is the calls that change the cluster.
 type Writer interface {
-	// Ping asks canaries, and leaves a result for each in the fleet. Those that are
-	// asked in passing are not waited for, and count as not asked if they are slower.
-	Ping(ctx context.Context, controllers, inPassing []*health.Controller, until time.Time) error
+	// Ping asks canaries, and leaves a result for each in the fleet.
+	Ping(ctx context.Context, controllers []*health.Controller, until time.Time) error
 	// Apply makes objects as wanted.
 	Apply(ctx context.Context, wants []Want) []Applied
-	// Kill deletes a pod without its grace period.
+	// Kill deletes a pod without its grace period or, if that has been done before, without waiting for the kubelet.
 	Kill(ctx context.Context, pod *corev1.Pod) error
 	// Relabel gives objects another key, each only if it is still as it was seen.
 	Relabel(ctx context.Context, label string, relabels []Relabel) []Relabelled

@@ -13,7 +13,9 @@ type Load struct {
 	Key     string `json:"key"`
 	Objects int    `json:"objects"`
 	Tenants int    `json:"tenants"`
-	// Heaviest are the few tenants with the most objects.
+	// Weights is what placement balances: the load on each controller's shard.
+	Weights map[string]int `json:"weights,omitempty"`
+	// Heaviest are the few tenants that weigh the most.
 	Heaviest []TenantLoad `json:"heaviest,omitempty"`
 }
 
@@ -23,35 +25,49 @@ type TenantLoad struct {
 	Objects int    `json:"objects"`
 }
 
-// Tally counts objects by key, and then by tenant.
-type Tally map[string]map[string]int
+// Tally counts objects by key, then by tenant, and then by controller.
+type Tally map[string]map[string]map[string]int
 
-// Expect has a key listed even if it carries nothing.
-func (t Tally) Expect(key string) {
-	if t[key] == nil {
-		t[key] = map[string]int{}
+// NewTally returns one that lists some keys even if they carry nothing.
+func NewTally(keys []string) Tally {
+	t := Tally{}
+	for _, key := range keys {
+		t[key] = nil
 	}
+	return t
 }
 
 // Add counts one object.
-func (t Tally) Add(key, tenant string) {
-	t.Expect(key)
-	t[key][tenant]++
+func (t Tally) Add(key, tenant, controller string) {
+	if t[key] == nil {
+		t[key] = map[string]map[string]int{}
+	}
+	if t[key][tenant] == nil {
+		t[key][tenant] = map[string]int{}
+	}
+	t[key][tenant][controller]++
 }
 
-// Loads sums the tally up.
-func (t Tally) Loads() (loads []Load) {
+// Loads sums the tally up. Weigh says what a tenant's objects weigh on each controller.
+func (t Tally) Loads(weigh func(tenant string, objects map[string]int) map[string]int) (loads []Load) {
 	const few = 3
 	for _, key := range slices.SortedFunc(maps.Keys(t), manifest.CompareNames) {
-		counts := t[key]
-		heaviestFirst := func(a, b string) int { return cmp.Or(counts[b]-counts[a], manifest.CompareNames(a, b)) }
-		load := Load{Key: key, Tenants: len(counts)}
-		for i, tenant := range slices.SortedFunc(maps.Keys(counts), heaviestFirst) {
-			load.Objects += counts[tenant]
-			if i < few {
-				load.Heaviest = append(load.Heaviest, TenantLoad{tenant, counts[tenant]})
+		load := Load{Key: key, Tenants: len(t[key]), Weights: map[string]int{}}
+		weights := map[string]int{}
+		for tenant, objects := range t[key] {
+			part := TenantLoad{Tenant: tenant}
+			for controller, weight := range weigh(tenant, objects) {
+				part.Objects += objects[controller]
+				load.Weights[controller] += weight
+				weights[tenant] += weight
 			}
+			load.Objects += part.Objects
+			load.Heaviest = append(load.Heaviest, part)
 		}
+		slices.SortFunc(load.Heaviest, func(a, b TenantLoad) int {
+			return cmp.Or(weights[b.Tenant]-weights[a.Tenant], manifest.CompareNames(a.Tenant, b.Tenant))
+		})
+		load.Heaviest = load.Heaviest[:min(len(load.Heaviest), few)]
 		loads = append(loads, load)
 	}
 	return loads

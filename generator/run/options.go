@@ -16,7 +16,7 @@ type Options struct {
 	Retry bool
 	// SkipIfLocked skips the run, where it would otherwise wait for the Lease.
 	SkipIfLocked bool
-	// PingAll asks every shard's canary, so that one that is silent is found and healed.
+	// PingAll asks the canary of every shard and parent, so that one that is silent is found and healed.
 	PingAll bool
 	// HandBack has an uninstall first return every object to its parent.
 	HandBack bool
@@ -36,6 +36,9 @@ type Options struct {
 
 	InCluster InCluster
 }
+
+// Scheduled reports whether a CronJob is sure to start another run after this one.
+func (o Options) Scheduled() bool { return o.InCluster.CronJob != "" }
 
 // InCluster names the objects around a run in a pod. Each may be empty.
 type InCluster struct {

@@ -32,6 +32,8 @@ type Result struct {
 	Staying []state.Staying `json:"staying,omitempty"`
 	// Held is set while a failed revision is not being rolled out.
 	Held *state.Hold `json:"held,omitempty"`
+	// Waiting is set if the run went on from the state, since its inputs cannot be used yet.
+	Waiting *state.Waiting `json:"waiting,omitempty"`
 	// Repairs counts, per shard, the times that drift has ever been undone.
 	// It is nil if the run did not read the state.
 	Repairs map[string]int `json:"repairs,omitempty"`
@@ -71,6 +73,23 @@ func (r *Result) Record(change Change) {
 		change.Healed = change.Healed || known.Healed
 		*known = change
 	}
+}
+
+// AddMoves keeps one move to each object, from where the run found it. One that has come back has none.
+func (r *Result) AddMoves(moves []Move) {
+	earlier := map[string]int{}
+	for i, move := range r.Moves {
+		earlier[move.Subject()] = i
+	}
+	for _, move := range moves {
+		if i, found := earlier[move.Subject()]; found {
+			move.From = r.Moves[i].From
+			r.Moves[i] = move
+		} else {
+			r.Moves = append(r.Moves, move)
+		}
+	}
+	r.Moves = slices.DeleteFunc(r.Moves, func(move Move) bool { return move.From == move.To })
 }
 
 // Amend edits what is on record for an object, if anything is.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -93,11 +92,7 @@ func (r *Run) Ask(ctx context.Context, controllers []*health.Controller, limit t
 	if r.PingTimeout == 0 || len(controllers) == 0 {
 		return nil
 	}
-	var inPassing []*health.Controller
-	if r.PingAll { // this spares the check that follows a round of its own
-		inPassing = slices.DeleteFunc(r.Fleet.UnaskedParents(), func(c *health.Controller) bool { return slices.Contains(controllers, c) })
-	}
-	err := r.Ping(ctx, controllers, inPassing, r.Now().Add(min(r.PingTimeout, limit)))
+	err := r.Ping(ctx, controllers, r.Now().Add(min(r.PingTimeout, limit)))
 	for _, c := range controllers {
 		if ping := r.Fleet.Pings[c.ID()]; ping.Verdict == health.Silent && limit < r.PingTimeout {
 			ping.Verdict = health.Starting
@@ -111,13 +106,6 @@ func (r *Run) Ask(ctx context.Context, controllers []*health.Controller, limit t
 // AskShards pings those of the named shards that are Ready, and have not been asked in this run.
 func (r *Run) AskShards(ctx context.Context, shards ...string) error {
 	return r.Ask(ctx, r.Fleet.Unasked(shards...), r.Left()/2)
-}
-
-// FreeLease deletes the leader-election Lease of a pod that has gone. It would expire anyway, so a failure is only logged.
-func (r *Run) FreeLease(ctx context.Context, name, heldBy string) {
-	if err := r.DeleteLease(ctx, name, heldBy); err != nil && ctx.Err() == nil {
-		r.Log.Warn("the leader-election Lease of a deleted pod stays, and will expire", "lease", name, "error", err)
-	}
 }
 
 // ErrNoArtifact means that a controller has nothing that could be fetched.

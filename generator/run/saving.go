@@ -44,8 +44,8 @@ func (s *saving) Apply(ctx context.Context, wants []Want) []Applied {
 
 func (s *saving) Pause(ctx context.Context, wait Wait) error { return s.save(ctx).Pause(ctx, wait) }
 
-func (s *saving) Ping(ctx context.Context, controllers, inPassing []*health.Controller, until time.Time) error {
-	return s.save(ctx).Ping(ctx, controllers, inPassing, until)
+func (s *saving) Ping(ctx context.Context, controllers []*health.Controller, until time.Time) error {
+	return s.save(ctx).Ping(ctx, controllers, until)
 }
 
 func (s *saving) Kill(ctx context.Context, pod *corev1.Pod) error { return s.save(ctx).Kill(ctx, pod) }

@@ -66,10 +66,10 @@ func (b *builder) auditWatch() {
 				b.controller.Name),
 			"remove that flag, or use a policy with no spec.placement")
 	}
-	// A shard that asks for its own keys alone is apart from every other shard.
+	// A shard that asks for its own key alone is apart from every other shard.
 	own, err := flux.WatchOf(c, b.parent.Namespace)
 	keys := own.Keys(label)
-	if err != nil || !slices.Contains(keys, b.key) || slices.ContainsFunc(keys, func(key string) bool { return key != b.key && key != b.intake }) {
+	if err != nil || !slices.Contains(keys, b.key) || slices.ContainsFunc(keys, func(key string) bool { return key != b.key }) {
 		b.refuse(ruleShard, path, "must ask for the shard's own key, and no other shard's",
 			"a patch replaces all of args: use the policy's args field instead")
 		return
@@ -109,6 +109,8 @@ func (b *builder) auditRivals() {
 		case d == b.parent, d.Live():
 		case d.Name == b.name && d.Namespace == b.parent.Namespace:
 			report(d.At(""), fmt.Sprintf("the bundle already has a Deployment %s, which is the name of a shard", d.Name), adopt)
+		// The shard of the intake key waits to start for as long as a platform's own controller has that.
+		case b.policy.Spec.Placement != nil && b.key == b.policy.Spec.Placement.Intake:
 		case b.servesKey(d, own):
 			report(d.At(""),
 				fmt.Sprintf("the bundle's Deployment %s already runs %s for the key %s", d.Name, b.controller.Name, b.key), adopt)

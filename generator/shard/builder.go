@@ -10,6 +10,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
@@ -22,7 +23,6 @@ type builder struct {
 	parent     *bundle.Deployment
 	controller flux.Controller
 	name, key  string
-	intake     string
 	settings   policy.Resolved
 	peers      peers
 	// later: count: auto may add the shard one day.
@@ -43,7 +43,7 @@ func newBuilder(b *bundle.Bundle, p *policy.Policy, parent *bundle.Deployment, c
 	return &builder{
 		bundle: b, policy: p, parent: parent, problems: problems,
 		controller: flux.Get(controller),
-		name:       controller + "-" + key,
+		name:       owner.ShardName(controller, key),
 		key:        key,
 		settings:   settings,
 		container:  flux.Container(&parent.Spec.Template.Spec, controller).Name,

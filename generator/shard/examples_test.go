@@ -30,8 +30,8 @@ var examples = map[string]func(*testing.T, []shard.Shard){
 		assert.EqualValues(t, 300, budgetOf(controllerOf(shards[1]).StartupProbe))
 	},
 	"cozystack.yaml": func(t *testing.T, shards []shard.Shard) {
-		require.Len(t, shards, 1)
-		assert.Equal(t, "sharding.fluxcd.io/key in (shard0,tenants)", flagOf(controllerOf(shards[0]), flux.SelectorFlag))
+		require.Len(t, shards, 2)
+		assert.Equal(t, "sharding.fluxcd.io/key=tenants", flagOf(controllerOf(shards[1]), flux.SelectorFlag))
 	},
 	"node-pool.yaml": func(t *testing.T, shards []shard.Shard) {
 		require.Len(t, shards, 3)

@@ -57,13 +57,7 @@ func (b *builder) moveFlagsToArgs() {
 func (b *builder) watchKey() {
 	c, _ := b.main()
 	watch, _ := flux.WatchOf(c, b.parent.Namespace) // the audit reports a broken selector
-	keys := []string{b.key}
-	reason := "a shard watches its own key"
-	if b.intake != "" {
-		keys = append(keys, b.intake)
-		reason = "the first shard watches its own key and the intake key"
-	}
-	b.setFlag(flux.SelectorFlag, watch.WithKeys(b.policy.Spec.Shards.KeyLabel, keys...), reason)
+	b.setFlag(flux.SelectorFlag, watch.WithKeys(b.policy.Spec.Shards.KeyLabel, b.key), "a shard watches its own key")
 	b.decisions[len(b.decisions)-1].Source = b.policy.At("spec.shards")
 }
 

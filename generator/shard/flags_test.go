@@ -65,7 +65,7 @@ func TestMetricsKeptForASidecarStayOnLoopback(t *testing.T) {
 	assert.Equal(t, flagOf(helmOf(t, b), flux.MetricsFlag), flagOf(controllerOf(shardOf(t, b)), flux.MetricsFlag))
 }
 
-func TestTheFirstHelmShardAloneWatchesTheIntakeKey(t *testing.T) {
+func TestTheIntakeKeyHasAHelmShardOfItsOwn(t *testing.T) {
 	fleet := fleetOf(t, fixture.Bundle(t), "shards: {count: 2}", "placement: {namespaces: ['*'], intake: tenants}", "controllers: [{name: source-controller}, {name: helm-controller}]")
 
 	watched := map[string][]string{}
@@ -75,7 +75,7 @@ func TestTheFirstHelmShardAloneWatchesTheIntakeKey(t *testing.T) {
 		watched[s.Deployment.Name] = watch.Keys("sharding.fluxcd.io/key")
 	}
 	assert.Equal(t, map[string][]string{
-		"helm-controller-shard0": {"shard0", "tenants"}, "helm-controller-shard1": {"shard1"},
+		"helm-controller-shard0": {"shard0"}, "helm-controller-shard1": {"shard1"}, "helm-controller-tenants": {"tenants"},
 		"source-controller-shard0": {"shard0"}, "source-controller-shard1": {"shard1"},
 	}, watched)
 }

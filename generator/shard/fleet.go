@@ -66,14 +66,11 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 
 		peers := findPeers(b, parent, flux.Get(c.Name), p.Metadata.Name)
 		fleet.addServices(peers.missing)
-		keys, intake := withIntake(p, c.Name, keys)
+		keys := withIntake(p, c.Name, keys)
 		for i, key := range auditedKeys(p, keys) {
 			s := newBuilder(b, p, parent, c.Name, key, &problems)
 			s.peers = peers
 			s.later = i >= len(keys)
-			if i == 0 {
-				s.intake = intake
-			}
 			built := s.build()
 			if !size.add(built) {
 				size.refuse(p, &problems)
@@ -92,18 +89,13 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 	return fleet, nil
 }
 
-// withIntake returns the keys that a controller has shards for, and the intake key if the first is to watch that too.
-func withIntake(p *policy.Policy, controller string, keys []string) (all []string, intake string) {
-	switch placement := p.Spec.Placement; {
-	case placement == nil || controller != flux.HelmController:
-		return keys, ""
-	case !placement.IntakeShard:
-		return keys, placement.Intake
-	case len(keys) == 0 || slices.Contains(keys, placement.Intake):
-		return keys, ""
-	default:
-		return append(slices.Clone(keys), placement.Intake), ""
+// withIntake returns the keys that a controller has shards for. The intake key has one of its own, beside any others.
+func withIntake(p *policy.Policy, controller string, keys []string) []string {
+	placement := p.Spec.Placement
+	if placement == nil || placement.Intake == "" || controller != flux.HelmController || len(keys) == 0 || slices.Contains(keys, placement.Intake) {
+		return keys
 	}
+	return append(slices.Clone(keys), placement.Intake)
 }
 
 // auditedKeys adds the keys that count: auto may grow to. A shard that could not

@@ -14,12 +14,11 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
 
 const (
-	format = 1
+	format = 2
 
 	formatKey    = "format"
 	inventoryKey = "inventory"
@@ -33,59 +32,6 @@ const (
 	maxUnpackedSize = 32 << 20
 )
 
-// specs tell a shard's phase as well: a fallback means a change under way, and
-// a previous spec means probation.
-type specs struct {
-	Good     *appsv1.Deployment `json:"good,omitempty"`
-	Fallback *appsv1.Deployment `json:"fallback,omitempty"`
-	Previous *appsv1.Deployment `json:"previous,omitempty"`
-	Baseline *Baseline          `json:"baseline,omitempty"`
-}
-
-type plainShard Shard
-
-// storedShard has flags for the phases that the specs cannot tell.
-type storedShard struct {
-	New       bool `json:"new,omitempty"`
-	Restoring bool `json:"restoring,omitempty"`
-	*plainShard
-}
-
-// MarshalJSON writes the record, less its specs.
-func (s *Shard) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedShard{s.Phase == New, s.Phase == Restoring, (*plainShard)(s)})
-}
-
-// UnmarshalJSON reads what MarshalJSON writes.
-func (s *Shard) UnmarshalJSON(text []byte) error {
-	stored := storedShard{plainShard: (*plainShard)(s)}
-	err := json.Unmarshal(text, &stored)
-	if stored.Restoring {
-		s.Phase = Restoring
-	} else if stored.New {
-		s.Phase = New
-	}
-	return err
-}
-
-func (s *Shard) specs() specs {
-	if s.Phase == Probation {
-		return specs{Good: s.Good, Previous: s.Fallback}
-	}
-	return specs{Good: s.Good, Fallback: s.Fallback, Baseline: s.Baseline}
-}
-
-func (s *Shard) setSpecs(stored specs) {
-	s.Good = stored.Good
-	s.Fallback = cmp.Or(stored.Fallback, stored.Previous)
-	s.Baseline = stored.Baseline
-	if stored.Previous != nil {
-		s.Phase = Probation
-	} else if stored.Fallback != nil && s.Phase != Restoring {
-		s.Phase = Trial
-	}
-}
-
 // Encode writes the state into a ConfigMap. Equal states give equal bytes.
 func (s *State) Encode(into *corev1.ConfigMap) error {
 	inventory := kustomizev1.ResourceInventory{Entries: []kustomizev1.ResourceRef{}}
@@ -96,9 +42,9 @@ func (s *State) Encode(into *corev1.ConfigMap) error {
 	inventoryJSON, inventoryErr := json.Marshal(inventory)
 	stateJSON, stateErr := json.Marshal(s)
 
-	all := map[string]specs{}
+	all := map[string]Specs{}
 	for name, shard := range s.Shards {
-		all[name] = shard.specs()
+		all[name] = shard.Specs
 	}
 	packedSpecs, specsErr := pack(all)
 
@@ -152,14 +98,15 @@ func Decode(from *corev1.ConfigMap) (*State, error) {
 }
 
 func decode(from *corev1.ConfigMap) (*State, error) {
-	if from.Data[formatKey] != strconv.Itoa(format) {
+	stored, _ := strconv.Atoi(from.Data[formatKey])
+	if stored < 1 {
 		return nil, fmt.Errorf("its format is %q", from.Data[formatKey])
 	}
 	s := Empty()
 	if err := json.Unmarshal([]byte(from.Data[stateKey]), s); err != nil {
 		return nil, fmt.Errorf("%s: %w", stateKey, err)
 	}
-	if s.Shards == nil || s.InSync == nil || s.Rebalanced == nil {
+	if s.Shards == nil || s.InSync == nil || s.Rebalanced == nil || slices.Contains(slices.Collect(maps.Values(s.Parents)), nil) {
 		return nil, fmt.Errorf("%s: a field is null", stateKey)
 	}
 	if err := s.decodeInventory(from.Data[inventoryKey]); err != nil {
@@ -172,6 +119,9 @@ func decode(from *corev1.ConfigMap) (*State, error) {
 	err := errors.Join(unpackOptional(from, tenantsKey, &tenants),
 		unpackOptional(from, workKey, &s.Work), unpackOptional(from, admissionKey, &s.Admission))
 	maps.Copy(s.Tenants, tenants)
+	if err == nil && stored == 1 {
+		err = s.migrateFormat1(from)
+	}
 	return s, err
 }
 
@@ -204,7 +154,7 @@ func (s *State) decodeInventory(text string) error {
 }
 
 func (s *State) decodeSpecs(packed []byte) error {
-	all, err := unpack[map[string]specs](packed)
+	all, err := unpack[map[string]Specs](packed)
 	if err != nil {
 		return err
 	}
@@ -212,7 +162,10 @@ func (s *State) decodeSpecs(packed []byte) error {
 		if shard == nil {
 			return fmt.Errorf("%s has no record", name)
 		}
-		shard.setSpecs(all[name])
+		shard.Specs = all[name]
+		if shard.Phase.InChange() && shard.Fallback == nil || shard.Phase.OnTrial() && shard.Candidate == nil {
+			return fmt.Errorf("%s lacks the specs of its change", name)
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -27,26 +31,25 @@ func TestFormat1OpensWhole(t *testing.T) {
 	require.NoError(t, err)
 	then := time.Date(2026, 12, 25, 8, 0, 0, 0, time.UTC)
 
-	assert.Len(t, s.Inventory, 8)
-	for id := range s.Inventory {
-		assert.NotEmpty(t, s.InSync[id.String()], id)
-	}
+	assert.Len(t, s.Inventory, 9, "with the intake key's shard")
+	assert.Len(t, s.InSync, 8)
 	assert.Equal(t, 2, s.Count)
-	assert.Equal(t, state.Intake{Keys: []string{"tenants"}, Holder: "helm-controller-shard0"}, s.Intake)
 	assert.Equal(t, map[string]state.Move{"tenant-a": {Key: "shard1", At: then}}, s.Rebalanced)
-	assert.Equal(t, s.Intake.Holder, s.Hold.Shard)
+	assert.Equal(t, "helm-controller-shard0", s.Hold.Shard)
 	assert.Equal(t, then, s.Hold.Since)
 	assert.Contains(t, s.Hold.Cause, "OOMKilled")
 	assert.NotEmpty(t, s.Hold.Revision)
 
-	require.Len(t, s.Shards, 3)
+	require.Len(t, s.Shards, 4)
 	for name, shard := range s.Shards {
 		assert.Equal(t, name, shard.Good.Name)
 		assert.NotNil(t, shard.Good.Spec.Template.Spec.Containers[0].StartupProbe)
+		assert.Equal(t, name, shard.Good.Spec.Template.Labels[owner.NameLabel])
+		assert.Equal(t, []string{strings.TrimPrefix(name, "helm-controller-")}, companion.Watch(shard.Good).Keys(companion.KeyLabel(shard.Good)))
 		assert.Contains(t, shard.Deny, "HTTPS_PROXY")
 	}
 	assert.Equal(t, state.New, s.Shards["helm-controller-shard0"].Phase)
-	assert.Equal(t, state.Trial, s.Shards["helm-controller-shard1"].Phase)
+	assert.Equal(t, state.Trying, s.Shards["helm-controller-shard1"].Phase)
 	assert.Equal(t, 1, s.Shards["helm-controller-shard1"].Repairs)
 	assert.Equal(t, s.Shards["helm-controller-shard1"].Good, s.Shards["helm-controller-shard1"].Fallback)
 	assert.True(t, s.Shards["helm-controller-shard2"].Draining)
@@ -71,7 +74,7 @@ func TestADamagedStateIsRefusedWithTheWayToRecover(t *testing.T) {
 		return func(stored *corev1.ConfigMap) { stored.Data[key] = value }
 	}
 	for cause, damage := range map[string]func(*corev1.ConfigMap){
-		"has format 2":               set("format", "2"),
+		"has format 3":               set("format", "3"),
 		`its format is ""`:           func(stored *corev1.ConfigMap) { stored.Data = nil },
 		"inventory: unexpected end":  set("inventory", `{"entries":[`),
 		"it has no entries field":    set("inventory", `{}`),
@@ -101,6 +104,8 @@ func grown(t *testing.T) *state.State {
 
 	restoring, onProbation := s.Shards["helm-controller-shard1"], s.Shards["helm-controller-shard2"]
 	restoring.Phase, restoring.BusySince, restoring.Applied = state.Restoring, then, "0123456789abcdef"
+	restoring.Candidate = nil
+	restoring.Fitness.Proof, s.Shards["helm-controller-shard0"].Fitness.Proof = state.Shown, state.Shown
 	restoring.Healing = state.Healing{Restarts: 2, Last: then, Since: then}
 	onProbation.Phase, onProbation.Fallback = state.Probation, onProbation.Good
 	onProbation.Passed = state.Passed{Revision: s.Hold.Revision, At: then}
@@ -113,11 +118,11 @@ func grown(t *testing.T) *state.State {
 	}
 	s.Admission = &admissionv1.MutatingAdmissionPolicySpec{Variables: []admissionv1.Variable{{Name: "ours", Expression: `["shard0"]`}}}
 	s.Placement = state.Placement{
-		TenantLabel: "team", Admitted: []string{"helm-controller-shard0"}, Notes: []string{"a note"},
-		Refused:   map[string]time.Time{"HelmChart/tenant-b/web": then},
-		Evacuated: map[string]state.Move{"tenant-b": {Key: "shard2", At: then}},
-		Astray:    []state.Astray{{Tenant: "tenant-b", Key: "shard0", Objects: 2, Reason: "a reason"}},
+		Spec: &policy.Placement{TenantLabel: "team"}, Admitted: []string{"helm-controller-shard0"}, Notes: []string{"a note"},
+		Refused:  map[string]time.Time{"HelmChart/tenant-b/web": then},
+		Unplaced: []state.Unplaced{{Tenant: "tenant-b", Key: "shard0", Objects: 2, Reason: "a reason"}},
 	}
+	s.Rebalanced["tenant-b"] = state.Move{Key: "shard0", At: then}
 	return s
 }
 

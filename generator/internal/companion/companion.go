@@ -5,7 +5,6 @@ package companion
 import (
 	"cmp"
 	"maps"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -48,25 +47,13 @@ func Watch(shard *appsv1.Deployment) flux.Watch {
 // KeyLabel returns the label that a shard's key is a value of.
 func KeyLabel(shard *appsv1.Deployment) string { return shard.Annotations[owner.KeyLabelAnnotation] }
 
-// IntakeKeys returns the keys that a shard watches beside its own.
-func IntakeKeys(shard *appsv1.Deployment) []string {
-	own := shard.Labels[owner.KeyLabel]
-	return slices.DeleteFunc(Watch(shard).Keys(KeyLabel(shard)), func(key string) bool { return key == own })
-}
-
-// OwnWatch returns what a shard watches, but for intake keys.
-func OwnWatch(shard *appsv1.Deployment) flux.Watch { return Watch(WithIntake(shard, nil)) }
-
-// WithIntake returns a shard that watches its own key and exactly these others.
-func WithIntake(shard *appsv1.Deployment, keys []string) *appsv1.Deployment {
-	if _, container := Controller(shard); container == nil || slices.Equal(IntakeKeys(shard), keys) {
-		return shard
+// WatchOwnKey has a shard's controller ask for the key in its labels, and no other.
+func WatchOwnKey(shard *appsv1.Deployment) {
+	key := shard.Labels[owner.KeyLabel]
+	watch := Watch(shard)
+	if _, container := Controller(shard); container != nil && len(watch.Keys(KeyLabel(shard))) > 1 {
+		container.Args = flux.Args(container.Args).Set(flux.SelectorFlag, watch.WithKeys(KeyLabel(shard), key))
 	}
-	selector := Watch(shard).WithKeys(KeyLabel(shard), append([]string{shard.Labels[owner.KeyLabel]}, keys...)...)
-	shard = shard.DeepCopy()
-	_, container := Controller(shard)
-	container.Args = flux.Args(container.Args).Set(flux.SelectorFlag, selector)
-	return shard
 }
 
 // AsRunning returns a live shard's spec as a manifest, under the marks of another.
@@ -80,6 +67,7 @@ func AsRunning(live, marked *appsv1.Deployment) *appsv1.Deployment {
 	d.Spec.Replicas = new(int32(1))
 	d.Spec.Paused = false
 	delete(d.Spec.Template.Annotations, owner.RestartAnnotation)
+	WatchOwnKey(d)
 	return d
 }
 

@@ -17,13 +17,13 @@ import (
 
 const keyLabel = "sharding.fluxcd.io/key"
 
-// shards returns two helm-controller shards, the first with an intake key, and then two of source-controller.
+// shards returns two helm-controller shards, and then two of source-controller.
 func shards(t *testing.T) []shard.Shard {
 	t.Helper()
 	b := fixture.Bundle(t, func(_ *appsv1.Deployment, _ *corev1.PodSpec, c *corev1.Container) {
 		c.Args = flux.Args(c.Args).Set(flux.SelectorFlag, "team=a,!"+keyLabel)
 	})
-	p := fixture.Policy(t, "shards: {names: [blue, green]}", "controllers: [{name: helm-controller}, {name: source-controller}]", "placement: {namespaces: ['*'], intake: tenants}")
+	p := fixture.Policy(t, "shards: {names: [blue, green]}", "controllers: [{name: helm-controller}, {name: source-controller}]")
 	fleet, err := shard.Build(b, p, p.Keys())
 	require.NoError(t, err)
 	return fleet.Shards
@@ -38,7 +38,7 @@ func TestACanaryIsWatchedByItsOwnShardAlone(t *testing.T) {
 		assert.Equal(t, kind.WithVersion("v2"), canary.GroupVersionKind())
 		assert.True(t, canary.Spec.Suspend)
 		assert.True(t, owner.Labelled("default", canary))
-		assert.Equal(t, s.Key, canary.Labels[keyLabel], "the intake key may change hands")
+		assert.Equal(t, s.Key, canary.Labels[keyLabel])
 		for _, other := range all {
 			if other.Controller == s.Controller {
 				assert.Equal(t, other.Key == s.Key, companion.Watch(other.Deployment).Matches(canary.Namespace, canary.Labels))

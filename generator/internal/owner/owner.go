@@ -4,6 +4,7 @@ package owner
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -78,3 +79,12 @@ func Adoptable(policy string, o metav1.Object) bool {
 	markedAsShard := labels[RoleLabel] == "shard" || o.GetAnnotations()[RoleLabel] == "shard"
 	return markedAsShard || labels[ManagedByLabel] == Operator
 }
+
+// ShardName returns that of a controller's shard for a key. An intake key is a platform's, and need not fit in a name as it is.
+func ShardName(controller, key string) string {
+	const longestKey = 28 // leaves room in a label value for any controller's name, and for "-canary"
+	key = strings.ToLower(key[:min(len(key), longestKey)])
+	return controller + "-" + strings.TrimRight(notInNames.Replace(key), "-")
+}
+
+var notInNames = strings.NewReplacer("_", "-", ".", "-")

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -81,18 +82,22 @@ func (c cluster) awaitDeployments() {
 type charts struct {
 	url    string
 	digest digest.Digest
+	// delay is how long its index takes, in nanoseconds.
+	delay *atomic.Int64
 }
 
 func (c cluster) serveCharts() charts {
 	var archive bytes.Buffer
 	_, err := tar.Tar("testdata", &archive)
 	require.NoError(c, err)
+	delay := &atomic.Int64{}
 	files := http.NewServeMux()
 	files.HandleFunc("/app.tgz", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(archive.Bytes()))
 	})
 	files.HandleFunc("/index.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(time.Duration(delay.Load()))
 		fmt.Fprint(w, "apiVersion: v1\nentries: {app: [{apiVersion: v2, name: app, version: 1.0.0, urls: [app.tgz]}]}\n")
 	})
-	return charts{"http://" + c.serve(files), digest.FromBytes(archive.Bytes())}
+	return charts{"http://" + c.serve(files), digest.FromBytes(archive.Bytes()), delay}
 }

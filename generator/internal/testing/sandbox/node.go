@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
@@ -43,9 +45,11 @@ const (
 	Failing Fault = "failing"
 	// Unreadable does its work, but nothing can be fetched from it.
 	Unreadable Fault = "unreadable"
+	// CutOff answers its canary, but can fetch no artifact. Flux retries that inside the reconcile, so it looks busy for minutes.
+	CutOff Fault = "cut-off"
 )
 
-func (f Fault) answers() bool { return f == None || f == Failing || f == Unreadable }
+func (f Fault) answers() bool { return f == None || f == Failing || f == Unreadable || f == CutOff }
 
 func (f Fault) ready() bool { return f.answers() || f == Silent || f == Hung }
 
@@ -61,6 +65,8 @@ type Node struct {
 	serial int
 	// needs holds the bytes of memory that pods take, by Deployment.
 	needs map[string]int64
+	// staffed: Workers reconcile the objects. Until then the node itself finishes pilots.
+	staffed bool
 	// cordoned: no new pod can be scheduled.
 	cordoned bool
 	// onChange sees the running Deployments after each change.
@@ -109,10 +115,15 @@ func (s *Sandbox) StartNode(ctx context.Context) (*Node, func(), error) {
 	for _, controller := range flux.Controllers {
 		if _, missing := s.Client.RESTMapper().RESTMapping(controller.Kinds[0].GroupKind); err == nil && missing == nil {
 			err = follow(listOf(canaryKind(controller)), func(event watch.Event) {
-				if canary, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Deleted {
-					n.answer(ctx, controller, canary)
+				o, ok := event.Object.(*unstructured.Unstructured)
+				switch {
+				case !ok || event.Type == watch.Deleted:
+				case o.GetLabels()[owner.ShardLabel] != "":
+					n.answer(ctx, controller, o)
+				case !n.staffed && o.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation] != "":
+					n.finishPilot(ctx, controller, o)
 				}
-			}, client.HasLabels{owner.ShardLabel})
+			})
 		}
 	}
 	if err != nil {
@@ -326,6 +337,21 @@ func (n *Node) answer(ctx context.Context, controller flux.Controller, canary *u
 		}
 		if watch, err := flux.WatchOf(container, r.pod.Namespace); err == nil && watch.Matches(canary.GetNamespace(), canary.GetLabels()) {
 			_ = standin.Answer(ctx, n.client, controller, canary)
+		}
+	}
+}
+
+// finishPilot answers a request to reconcile an object, and leaves the rest of its status as a test has written it.
+func (n *Node) finishPilot(ctx context.Context, controller flux.Controller, live *unstructured.Unstructured) {
+	o, err := objectOf(live)
+	for _, r := range n.pods {
+		container := flux.Container(&r.pod.Spec, controller.Name)
+		if err != nil || r.fault != None || container == nil || o.Status.Handled == o.Request() {
+			continue
+		}
+		if watch, err := flux.WatchOf(container, r.pod.Namespace); err == nil && watch.Matches(o.Namespace, o.Labels) {
+			answer := Merge(fmt.Sprintf(`{"status":{"lastHandledReconcileAt":%q}}`, o.Request()))
+			_ = n.client.Status().Patch(ctx, o.Handle(), answer, client.FieldOwner(controller.Name))
 		}
 	}
 }

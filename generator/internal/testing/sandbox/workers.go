@@ -53,6 +53,9 @@ type process struct {
 // StartWorkers looks for work at every interval, until the function that it returns is called.
 func (n *Node) StartWorkers(ctx context.Context, interval time.Duration) (*Workers, func(), error) {
 	w := &Workers{node: n, objects: map[types.UID]Object{}, rule: func(Object) Reaction { return Succeed }}
+	n.mutex.Lock()
+	n.staffed = true
+	n.mutex.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	stop := func() { cancel(); running.Wait() }
@@ -115,7 +118,7 @@ func (w *Workers) due(ctx context.Context) (work []func() error) {
 		kind, _ := flux.KindNamed(o.Kind)
 		candidates := processes[kind.Controller()]
 		i := slices.IndexFunc(candidates, func(p process) bool { return p.Matches(o.Namespace, o.Labels) })
-		if i < 0 || o.Status.Pod == candidates[i].pod && o.Status.Handled == o.Request() || !o.isIdle() {
+		if i < 0 || o.Status.Pod == candidates[i].pod && (o.Status.Handled == o.Request() || candidates[i].fault == CutOff) || !o.isIdle() {
 			continue
 		}
 		if reaction := w.rule(o); reaction != Stall {
@@ -137,6 +140,12 @@ func (w *Workers) reconcile(ctx context.Context, by process, o Object, reaction 
 	if reaction == Linger {
 		next.Status.Lingers = true
 		next.Status.Conditions = lingering(kind)
+	}
+	if by.fault == CutOff { // Ready stays as it was, and the request unanswered
+		fetching := metav1.Condition{Type: fluxmeta.ReconcilingCondition, Status: metav1.ConditionTrue, Reason: fluxmeta.ProgressingReason}
+		next.Status.Conditions = []metav1.Condition{ready, fetching}
+		next.Status.Handled = ""
+		next.Status.Lingers = true
 	}
 	if kind.IsSource() {
 		next.Status.Artifact.URL = fmt.Sprintf("http://%s.svc.cluster.local./%s/%s.tgz", by.deployment, o.Namespace, o.Name)

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
-	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -112,7 +112,7 @@ func (c *cluster) Pause(ctx context.Context, wait run.Wait) error {
 		left = min(left, wait.Every)
 	}
 	c.pass(max(min(left, max(left/4, 6*time.Second)).Round(time.Second), time.Second))
-	c.trace("  wait for %s", wait.Why)
+	c.trace("  wait for %s %s", wait.Why, strings.Join(wait.Done, " "))
 	c.perhapsAccident()
 	return c.Refresh(ctx)
 }
@@ -186,7 +186,7 @@ func (c *cluster) compare(want run.Want) run.Comparison {
 			return run.Comparison{Missing: true}
 		}
 		runs := func(spec *appsv1.Deployment) bool {
-			return spec != nil && !d.stopped && slices.Equal(argsOf(d.spec), argsOf(spec))
+			return spec != nil && d.stopped == (*spec.Spec.Replicas == 0) && samePod(d.spec, spec)
 		}
 		return run.Comparison{Differs: !runs(wanted), Restarts: !runs(wanted), AsFormer: runs(want.Former)}
 	case *admissionv1.MutatingAdmissionPolicy:
@@ -222,12 +222,12 @@ func (c *cluster) Apply(ctx context.Context, wants []run.Want) []run.Applied {
 func (c *cluster) apply(m manifest.Manifest) {
 	switch wanted := m.(type) {
 	case *appsv1.Deployment:
-		c.trace("  write %s %s", wanted.Name, argsOf(wanted))
+		c.trace("  write %s %s, %d replicas of %dGi", wanted.Name, argsOf(wanted), *wanted.Spec.Replicas, memoryOf(wanted)>>30)
 		c.put(wanted)
 		return
 	case *admissionv1.MutatingAdmissionPolicy:
 		c.births.policy = wanted
-		c.trace("  admit %s %s %s", c.births.variable("ours"), c.births.variable("known"), c.births.variable("home"))
+		c.trace("  admit %s %s %s", c.births.variable("ours"), c.births.variable("known"), c.births.variable("born"))
 	case *admissionv1.MutatingAdmissionPolicyBinding:
 		c.births.bound = true
 	}
@@ -244,13 +244,13 @@ func (c *cluster) Kill(ctx context.Context, pod *corev1.Pod) error {
 	if d := c.deployment(pod.Name); d != nil && d.pod != nil && d.pod.uid == pod.UID {
 		c.writes++
 		c.trace("  kill %s", d.name())
-		c.referee.restarting(d)
+		c.referee.killing(d)
 		c.replacePod(d)
 	}
 	return nil
 }
 
-func (c *cluster) Ping(ctx context.Context, controllers, _ []*health.Controller, until time.Time) error {
+func (c *cluster) Ping(ctx context.Context, controllers []*health.Controller, until time.Time) error {
 	if err := c.step(ctx); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -31,7 +32,9 @@ type revision struct {
 	// shards is "auto", or keys with commas between.
 	shards string
 	// all shards source-controller too, and places every object.
-	all, placed, admission, intake, intakeShard, evacuate bool
+	all, placed, admission, intake, evacuate bool
+	// pinned puts the first tenant on the first key.
+	pinned bool
 	// narrow leaves the last tenant out, and byCount does not weigh work.
 	narrow, byCount bool
 	// setting differs between revisions that restart the shards, and flaw is what then befalls them.
@@ -57,8 +60,13 @@ func (r revision) places(o *object) bool {
 	return r.all && r.admission
 }
 
+func (r revision) firstKey() string {
+	first, _, _ := strings.Cut(strings.Replace(r.shards, "auto", "shard0", 1), ",")
+	return first
+}
+
 func (r revision) text() string {
-	spec := []string{"controllers: [{name: " + strings.Join(r.controllers(), "}, {name: ") + "}]", "shards: {names: [" + r.shards + "]}"}
+	spec := []string{"controllers: [{name: " + strings.Join(r.controllers(), "}, {name: ") + "}]", "shards: {names: [" + r.shards + "]}", "maxMemory: 4Gi"}
 	if r.shards == "auto" {
 		spec[1] = "shards: {count: auto, auto: {releasesPerShard: 2, max: 3}}"
 	}
@@ -67,7 +75,8 @@ func (r revision) text() string {
 		placement[0] = "namespaces: [" + strings.Join(tenants[:len(tenants)-1], ", ") + "]"
 	}
 	for setting, on := range map[string]bool{
-		"objects: all": r.all, "intake: " + intakeKey: r.intake, "intakeShard: true": r.intake && r.intakeShard, "evacuateAfter: 10m": r.evacuate,
+		"objects: all": r.all, "intake: " + intakeKey: r.intake, "evacuateAfter: never": !r.evacuate,
+		"pins: {" + tenants[0] + ": " + r.firstKey() + "}": r.pinned,
 		"weight: count": r.byCount,
 	} {
 		if on {
@@ -120,16 +129,12 @@ func (r revision) inputs() plan.Inputs {
 	}
 	in.Build = func(keys []string) (shards []plan.Shard, _ []*corev1.Service, _ error) {
 		for _, controller := range r.controllers() {
-			keys, takesIntake := keys, controller == flux.HelmController && r.placed && r.intake
-			if takesIntake && r.intakeShard {
-				keys, takesIntake = append(slices.Clone(keys), intakeKey), false
+			keys := keys
+			if controller == flux.HelmController && r.placed && r.intake {
+				keys = append(slices.Clone(keys), intakeKey)
 			}
-			for i, key := range keys {
-				selector := keyLabel + "=" + key
-				if takesIntake && i == 0 {
-					selector = fmt.Sprintf("%s in (%s,%s)", keyLabel, key, intakeKey)
-				}
-				shards = append(shards, plan.Shard{Spec: specOf(specKey{controller, key, selector, r.setting, r.flaw})})
+			for _, key := range keys {
+				shards = append(shards, plan.Shard{Spec: specOf(specKey{controller, key, keyLabel + "=" + key, r.setting, r.flaw})})
 			}
 		}
 		return shards, nil, nil
@@ -145,11 +150,12 @@ func specOf(k specKey) *appsv1.Deployment {
 		name := strings.TrimSuffix(k.controller+"-"+k.key, "-")
 		selector := map[string]string{owner.NameLabel: name}
 		args := []string{flux.SelectorFlag + "=" + k.selector, fmt.Sprint("--concurrent=", workers), fmt.Sprint("--setting=", k.setting), faultFlag + "=" + string(k.flaw)}
+		limits := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}}
 		d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(1)), Selector: &metav1.LabelSelector{MatchLabels: selector},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{owner.NameLabel: name}},
-				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: image(k.controller), Args: args}}},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: image(k.controller), Args: args, Resources: limits}}},
 			},
 		}}
 		d.SetGroupVersionKind(manifest.DeploymentKind)
@@ -163,3 +169,12 @@ func specOf(k specKey) *appsv1.Deployment {
 }
 
 func argsOf(d *appsv1.Deployment) flux.Args { return d.Spec.Template.Spec.Containers[0].Args }
+
+func memoryOf(d *appsv1.Deployment) int64 {
+	return d.Spec.Template.Spec.Containers[0].Resources.Limits.Memory().Value()
+}
+
+// samePod reports whether two specs have the same pod, in all that the model varies.
+func samePod(a, b *appsv1.Deployment) bool {
+	return slices.Equal(argsOf(a), argsOf(b)) && memoryOf(a) == memoryOf(b)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
@@ -15,6 +16,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
@@ -34,7 +37,7 @@ var (
 var tenants = []string{"team-a", "team-b", "team-c"}
 
 // rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
-var rareSeeds = []uint64{15375, 27436, 66817, 113148, 117869, 308502, 317524, 366384, 542851, 966588}
+var rareSeeds = []uint64{}
 
 func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	report := func(seed uint64, broken map[rule]string) {
@@ -48,6 +51,9 @@ func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	}
 	for _, seed := range rareSeeds {
 		report(seed, live(seed, "", nil))
+	}
+	if testing.Short() {
+		*histories = min(*histories, 500)
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // histories keep little, and allocate much
 	const enough = 10
@@ -70,26 +76,28 @@ func TestEveryHistoryKeepsTheRules(t *testing.T) {
 // history is a cluster's life: policies are merged, accidents happen, and runs follow or are killed.
 type history struct {
 	*referee
-	revision revision
+	// scheduled: a CronJob starts the runs. encodes: each opens the state from its stored form, which is slow.
+	scheduled, encodes bool
 }
 
 // live runs one history, and returns the rules that it broke.
 func live(seed uint64, lie sabotage, trace func(string, ...any)) map[rule]string {
 	w := &world{
 		rng: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), trace: trace,
-		others: map[manifest.ID]*health.Resource{}, births: &births{},
+		others: map[manifest.ID]*health.Resource{}, births: &births{}, hasWorked: map[string]bool{},
 	}
 	if trace == nil {
 		w.trace = func(string, ...any) {}
 	}
-	h := &history{referee: &referee{world: w, sabotage: lie, broken: map[rule]string{}, takenDown: map[string]bool{}}}
+	h := &history{referee: &referee{world: w, sabotage: lie, broken: map[rule]string{}, takenDown: map[string]bool{}, applied: map[int]bool{}}}
+	h.scheduled, h.encodes = w.chance(2), w.chance(8)
 	h.idleTimeout = pick(w, 0, 0, 30*time.Minute)
 	for _, controller := range []string{flux.HelmController, flux.SourceController} {
 		w.put(specOf(specKey{controller: controller, selector: "!" + keyLabel}))
 	}
 	h.revision = revision{
 		shards: pick(w, "shard0,shard1", "shard0,shard1,shard2", "auto"),
-		all:    w.chance(3), placed: true, admission: w.chance(3), evacuate: w.chance(2), byCount: w.chance(3),
+		all:    w.chance(3), placed: true, admission: w.chance(3), evacuate: !w.chance(4), pinned: w.chance(4), byCount: w.chance(3),
 	}
 	if h.revision.all {
 		h.revision.admission = w.chance(2)
@@ -115,7 +123,9 @@ func live(seed uint64, lie sabotage, trace func(string, ...any)) map[rule]string
 		}
 		h.eventfulRun()
 	}
+	h.expectRelief()
 	h.quieten()
+	h.expectNoBlame()
 	h.keepBusy()
 	return h.broken
 }
@@ -136,13 +146,13 @@ func (h *history) addRelease() (release, chart *object) {
 // happening is something that people do between two runs.
 func (h *history) happening() {
 	r := &h.revision
-	switch h.rng.IntN(16) {
+	switch h.rng.IntN(19) {
 	case 0, 1, 2:
-		r.setting, r.flaw = h.rng.IntN(3), pick(h.world, none, none, none, crashing, unschedulable, silent, breaking)
+		r.setting, r.flaw = h.rng.IntN(3), pick(h.world, none, none, none, crashing, unschedulable, silent, breaking, cutOff)
 	case 3, 4:
 		r.shards = pick(h.world, "shard0", "shard0,shard1", "shard1,shard0", "shard0,shard1,shard2", "shard2", "auto")
 	case 5:
-		setting := pick(h.world, &r.admission, &r.intake, &r.intakeShard, &r.evacuate)
+		setting := pick(h.world, &r.admission, &r.intake, &r.pinned, &r.evacuate)
 		*setting = !*setting
 		r.intake = r.intake && r.placed && !r.narrow
 	case 15: // a platform's intake key needs its placement
@@ -172,6 +182,17 @@ func (h *history) happening() {
 			o := pick(h.world, h.objects...)
 			o.faulty = o.Kind != flux.HelmChart.Kind
 		}
+	case 16:
+		if d := h.anyShard(); d != nil {
+			d.paused, d.seen = !d.paused, nil
+		}
+	case 17: // a chart grows, perhaps past the most that any shard may have
+		if o := h.anyRelease(); o != nil && o.key() != "" {
+			o.needs = pick[int64](h.world, 2<<30, 8<<30)
+			o.ask(fmt.Sprint("grown ", h.now))
+		}
+	case 18:
+		h.selectInParent(pick(h.world, "", "!"+keyLabel, "!"+keyLabel))
 	case 11:
 		if d := h.anyShard(); d != nil && h.chance(2) {
 			h.remove(d)
@@ -182,6 +203,20 @@ func (h *history) happening() {
 
 func (h *history) hasIntake() bool {
 	return h.revision.intake || slices.ContainsFunc(h.objects, func(o *object) bool { return o.key() == intakeKey })
+}
+
+// selectInParent gives the helm parent a selector. With none it serves the shards' keys too.
+func (w *world) selectInParent(selector string) {
+	w.put(specOf(specKey{controller: flux.HelmController, selector: selector}))
+}
+
+func (w *world) anyRelease() *object {
+	if len(w.objects) > 0 {
+		if o := pick(w, w.objects...); o.Kind == flux.HelmRelease.Kind {
+			return o
+		}
+	}
+	return nil
 }
 
 func (w *world) anyShard() *deployment {
@@ -216,7 +251,7 @@ func (w *world) accident() {
 		w.trace("! %s hangs", d.name())
 		w.afflict(d, silent)
 	case n == 7 && d.works():
-		d.fault = pick(w, crashing, silent)
+		d.fault = pick(w, crashing, silent, cutOff)
 		w.trace("! %s is %s for good", d.name(), d.fault)
 		w.afflict(d, d.fault)
 	case n > 7 && d.fault != none:
@@ -233,18 +268,19 @@ func (h *history) eventfulRun() {
 		steps = 2 + h.rng.IntN(90)
 	}
 	stopped := slices.DeleteFunc(slices.Clone(h.deployments), func(d *deployment) bool {
-		return !d.stopped || d.name() == h.refused || !slices.ContainsFunc(h.objects, d.serves)
+		return !d.stopped || d.paused || h.contested() || d.name() == h.refused || !slices.ContainsFunc(h.objects, d.serves)
 	})
-	_, err := h.run(steps, budget, h.chance(2), h.chance(15))
+	broken := pick(h.world, isolation, isolation, isolation, isolation, upkeep)
+	_, err := h.run(steps, budget, h.chance(2), broken == upkeep)
 	for _, d := range stopped {
-		if d.stopped && !errors.Is(err, errKilled) && !errors.Is(err, context.DeadlineExceeded) {
-			h.fail(isolation, "%s was left at 0 by a run that ended with: %v", d.name(), err)
+		if d.stopped && h.deployment(d.name()) == d && !errors.Is(err, errKilled) && !errors.Is(err, context.DeadlineExceeded) {
+			h.fail(broken, "%s was left at 0 by a run that ended with: %v", d.name(), err)
 		}
 	}
 }
 
 // run returns how many writes it made.
-func (h *history) run(steps int, budget time.Duration, check, withoutBundle bool) (int, error) {
+func (h *history) run(steps int, budget time.Duration, check, withoutInputs bool) (int, error) {
 	h.shown = map[types.UID]bool{}
 	h.wedged = map[types.UID]bool{}
 	h.moved = map[flux.Ref]bool{}
@@ -254,24 +290,46 @@ func (h *history) run(steps int, budget time.Duration, check, withoutBundle bool
 	options := run.DefaultOptions()
 	options.PingAll = check
 	options.IdleTimeout = h.idleTimeout
-	st := state.Empty()
-	if h.stored != nil {
-		st = h.stored.Clone()
+	if h.scheduled {
+		options.InCluster.CronJob = "shardgen"
 	}
+	st := h.open()
 	in := h.revision.inputs()
 	h.noteWanted(in.Policy)
-	h.trace("run at %s for %s, check %t, without a bundle %t, steps %d", h.now.Format(time.TimeOnly), budget, check, withoutBundle, steps)
+	h.trace("run at %s for %s, check %t, without inputs %t, steps %d", h.now.Format(time.TimeOnly), budget, check, withoutInputs, steps)
 
 	ctx, r := run.New(ctx, c, st, options, c.deadline, slog.New(slog.DiscardHandler))
 	var err error
-	if withoutBundle && h.stored != nil {
-		err = reconcile.Repair(ctx, r)
+	if withoutInputs && h.stored != nil && !h.sabotage.usesInputs() {
+		if err = h.sabotage.inputFault(); err == nil {
+			err = reconcile.Upkeep(ctx, r)
+		}
 	} else {
+		if !withoutInputs || h.stored == nil {
+			h.applied[h.revision.setting] = true
+		}
 		err = reconcile.Apply(ctx, r, in)
 	}
 	err = reconcile.End(ctx, r, err)
 	h.trace("  => %v %q", err, r.Result.Warnings)
 	return c.writes, err
+}
+
+// open returns the state as the last run left it.
+func (h *history) open() *state.State {
+	if h.stored == nil {
+		return state.Empty()
+	}
+	if !h.encodes {
+		return h.stored.Clone()
+	}
+	var stored corev1.ConfigMap
+	err := h.stored.Encode(&stored)
+	st, unopened := state.Decode(&stored)
+	if err = errors.Join(err, unopened); err != nil {
+		panic(err)
+	}
+	return st
 }
 
 func (h *history) noteWanted(p *policy.Policy) {

@@ -24,6 +24,9 @@ type object struct {
 	finish time.Time
 	// faulty: it fails on any controller, for a reason of its tenant's.
 	faulty bool
+	// flaps: every other reconcile of it fails. needs is the memory that one takes.
+	flaps bool
+	needs int64
 	// request is the last reconcile that was asked of it.
 	request string
 }
@@ -113,20 +116,52 @@ func (w *world) work(o *object) {
 		if o.worker == d.pod.uid && o.InFlight {
 			d.pod.seconds[o.Ref] += o.finish.Sub(o.Heartbeat).Seconds()
 		}
+		if w.getsStuck(o, d) {
+			continue
+		}
 		o.worker = d.pod.uid
 		o.InFlight = false
+		o.Unfinished = false
 		o.Stake = flux.Nothing
 		o.Observed = true
 		o.Heartbeat = w.now
 		o.Handled = o.request
 		o.Waiting = w.failure(o, d)
 		o.Ready = o.Waiting == ""
+		w.hasWorked[d.name()] = w.hasWorked[d.name()] || o.Ready
+		if o.Message = ""; o.Waiting == artifactFailed {
+			o.Message = "giving up after 10 attempt(s)"
+		}
 		if o.Controller == flux.SourceController && o.Ready {
 			o.Stored = true
 			o.Artifact = "http://" + d.name() + "/" + o.Name
 		}
 		o.version++
 	}
+}
+
+// getsStuck has a controller begin a reconcile that it cannot finish soon, and reports whether it did.
+func (w *world) getsStuck(o *object, d *deployment) bool {
+	switch {
+	case o.needs > memoryOf(d.spec):
+		o.start(d, flux.HelmAction, w.now, 0)
+		w.afflict(d, outOfMemory)
+	case d.pod.fault == cutOff && o.Controller == flux.HelmController && (o.worker != d.pod.uid || !o.InFlight):
+		o.start(d, flux.Reconcile, w.now, 4*time.Minute)
+	default:
+		return false
+	}
+	return true
+}
+
+func (o *object) start(d *deployment, stake flux.Stake, now time.Time, span time.Duration) {
+	o.InFlight = true
+	o.Unfinished = true
+	o.Stake = stake
+	o.worker = d.pod.uid
+	o.finish = now.Add(span)
+	o.Heartbeat = now
+	o.version++
 }
 
 // isDue reports whether an object's own controller has something to do for it now.
@@ -137,14 +172,16 @@ func (w *world) isDue(o *object) bool {
 	return o.request != o.Handled || o.Waiting == dependencyNotReady && !w.awaitsDependency(o)
 }
 
-const dependencyNotReady = "DependencyNotReady"
+const dependencyNotReady, artifactFailed = "DependencyNotReady", "ArtifactFailed"
 
 // failure says why a reconcile leaves an object not ready, or is "".
 func (w *world) failure(o *object, d *deployment) string {
 	switch {
 	case w.awaitsDependency(o):
 		return dependencyNotReady
-	case o.faulty, d.pod.fault == breaking && o.Controller == flux.HelmController:
+	case d.pod.fault == cutOff && o.Controller == flux.HelmController:
+		return artifactFailed
+	case o.faulty, o.flaps && o.Ready, d.pod.fault == breaking && o.Controller == flux.HelmController:
 		return "Failed"
 	}
 	return ""
@@ -154,24 +191,16 @@ func (w *world) awaitsDependency(o *object) bool {
 	return slices.ContainsFunc(o.DependsOn, func(ref flux.Ref) bool { return !w.object(ref).Ready })
 }
 
-// takeOff starts work on an object. Nothing is at stake in the retry of one that has failed.
+// takeOff starts work on an object. A release that has failed may be retrying without bound, which holds up no restart.
 func (w *world) takeOff(o *object, span time.Duration) {
 	for _, d := range w.servers(o) {
-		if !d.works() || o.InFlight {
-			continue
-		}
-		o.InFlight = true
-		o.worker = d.pod.uid
-		o.finish = w.now.Add(span)
-		o.Heartbeat = w.now
 		switch {
-		case o.Waiting != "":
-		case o.Kind == flux.HelmRelease.Kind:
-			o.Stake = flux.HelmAction
+		case !d.works() || d.pod.fault == cutOff || o.InFlight:
+		case o.Kind == flux.HelmRelease.Kind && (o.Waiting == "" || w.chance(2)):
+			o.start(d, flux.HelmAction, w.now, span)
 		default:
-			o.Stake = flux.Reconcile
+			o.start(d, flux.Reconcile, w.now, span)
 		}
-		o.version++
 	}
 }
 
@@ -220,16 +249,15 @@ func (b *births) born(o *object) string {
 	if len(o.Needs) > 0 {
 		subject = o.Needs[0]
 	}
-	if match := openKey.FindStringSubmatch(b.variable("home")); match != nil {
+	if match := openKey.FindStringSubmatch(b.variable("born")); match != nil {
 		born = match[1]
 	}
 	for _, match := range slices.Backward(choice.FindAllStringSubmatch(known, -1)) {
-		if names := b.variable(match[1]); strings.Contains(names, " "+subject.String()+" ") || strings.Contains(names, " "+o.tenant()+" ") {
+		names := b.variable(match[1])
+		lists := func(name string) bool { return strings.Contains(names, " "+name+" ") }
+		if lists(subject.String()) || lists(o.tenant()) || lists(o.tenant()+"@"+o.Controller) {
 			born = match[2]
 		}
-	}
-	if detour := regexp.MustCompile(`"` + born + `": "(.*?)"`).FindStringSubmatch(b.variable("born")); detour != nil && o.Controller == flux.HelmController {
-		return detour[1]
 	}
 	return born
 }

@@ -3,7 +3,6 @@ package simulation
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -18,21 +17,22 @@ func (h *history) quieten() {
 		h.refused = ""
 	}
 	h.revision.flaw, h.revision.setting = none, h.revision.setting+10
+	h.selectInParent("!" + keyLabel)
 	for _, d := range h.deployments {
-		if d.fault != none {
+		if d.paused, d.seen = false, nil; d.fault != none || d.pod != nil && d.pod.fault == outOfMemory {
 			d.fault = none
 			h.replacePod(d)
 		}
 	}
 	for _, o := range h.objects {
-		o.finish = h.now
+		o.finish, o.needs = h.now, 0
 		if o.faulty && o.Kind == flux.HelmRepository.Kind {
 			o.faulty = false
 			o.ask("mended")
 		}
 	}
 	// Releases may have been born on an intake key that no run got as far as learning of.
-	if h.stored == nil || len(h.stored.Intake.Keys) == 0 {
+	if h.stored == nil || h.stored.Lookup("helm-controller-"+intakeKey).Good == nil {
 		h.revision.intake = h.hasIntake()
 	}
 	h.trace("quiet: %+v, refused %q", h.revision, h.refused)
@@ -101,12 +101,26 @@ func (h *history) expectPlaced(broken rule) {
 			h.fail(broken, "%s is left on %q", o.Ref, o.key())
 		}
 	}
-	watchers := slices.DeleteFunc(slices.Clone(h.deployments), func(d *deployment) bool {
-		return d.spec.Labels[owner.KeyLabel] == "" || !slices.ContainsFunc(argsOf(d.spec), func(arg string) bool { return strings.Contains(arg, intakeKey) })
-	})
-	if h.revision.intake && len(watchers) != 1 {
-		h.fail(broken, "%d shards watch the intake key", len(watchers))
+	if h.revision.intake && h.deployment("helm-controller-"+intakeKey) == nil {
+		h.fail(broken, "no shard watches the intake key")
 	}
+}
+
+// expectNoBlame merges a harmless revision beside a release that flaps, which must hold nothing and fail no run.
+func (h *history) expectNoBlame() {
+	o := h.anyRelease()
+	if h.refused != "" || len(h.broken) > 0 || o == nil || !h.chance(2) {
+		return
+	}
+	o.flaps = true
+	h.revision.setting++
+	h.trace("%s flaps: %+v", o.Ref, h.revision)
+	if _, err := h.run(0, 20*time.Minute, true, false); err != nil {
+		h.fail(noFalsePage, "a run ends with: %v", err)
+	}
+	o.flaps = false
+	o.ask("steady")
+	h.pass(time.Minute)
 }
 
 // keepBusy changes the policy of a sound fleet on which installs never stop, and a tenant has
@@ -136,7 +150,7 @@ func (h *history) keepBusy() {
 	}
 	for _, d := range h.deployments {
 		cordoned := h.wanted["helm-controller-shard0"] && h.wanted["helm-controller-shard1"] || h.revision.all || d.spec.Labels[owner.KeyLabel] == intakeKey
-		cordoned = cordoned && h.revision.placed
+		cordoned = cordoned && h.revision.placed && (!h.revision.pinned || d.spec.Labels[owner.KeyLabel] != h.revision.firstKey())
 		pending := !slices.Contains(argsOf(d.spec), fmt.Sprint("--setting=", h.revision.setting))
 		if d.isShard() && cordoned && pending {
 			h.fail(converges, "%s has not had its change in %d runs", d.name(), runs)

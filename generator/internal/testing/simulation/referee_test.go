@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -29,6 +31,9 @@ const (
 	neverWaits    rule = "7: no new object waits for a run"
 	keepsArtifact rule = "no move costs an artifact"
 	noFalsePage   rule = "8: waiting, and a tenant's own fault, fail no run"
+	served        rule = "9: no object stays on a key that cannot serve it while another controller can"
+	upkeep        rule = "10: no input turns upkeep off"
+	onlyApplied   rule = "11: shards take only what Flux has applied"
 	converges     rule = "a quiet cluster converges"
 )
 
@@ -39,6 +44,9 @@ type referee struct {
 	// broken holds the first breach of each rule.
 	broken map[rule]string
 
+	revision revision
+	// applied holds the settings of the revisions that Flux has applied.
+	applied map[int]bool
 	// idleTimeout is the deadline that this history's user has set, if any.
 	idleTimeout time.Duration
 	// wanted names the shards of the current policy.
@@ -69,16 +77,42 @@ func (r *referee) storing(st *state.State) {
 func (r *referee) writing(want manifest.Manifest) {
 	spec, isShard := want.(*appsv1.Deployment)
 	d := r.deployment(want.GetName())
-	if !isShard || d == nil {
+	if !isShard {
 		return
 	}
-	r.restarting(d)
-	next, _ := flux.WatchOf(&spec.Spec.Template.Spec.Containers[0], namespace)
-	for _, o := range r.objects {
-		// The intake key has no shard for the moment in which it changes hands.
-		if d.serves(o) && !next.Matches(o.Namespace, o.Labels) && o.key() != intakeKey {
-			r.fail(oneController, "%s lets go of %s", d.name(), o.Ref)
-		}
+	if setting, _ := argsOf(spec).Get("--setting"); !r.applied[int(must(strconv.ParseInt(setting, 10, 0)))] {
+		r.fail(onlyApplied, "%s is given the setting %s", spec.Name, setting)
+	}
+	if *spec.Spec.Replicas > 0 && spec.Labels[owner.ControllerLabel] == flux.HelmController && r.contested() {
+		r.fail(oneController, "%s is started beside a parent that serves its key", spec.Name)
+	}
+	switch {
+	case d == nil:
+	case d.paused:
+		r.fail(isolation, "%s is written while it is paused", d.name())
+	case *spec.Spec.Replicas == 0:
+		r.stopping(d)
+	default:
+		r.restarting(d)
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// contested reports whether the helm parent has lost its selector.
+func (w *world) contested() bool { return w.deployment(flux.HelmController).Selector.Empty() }
+
+// killing takes no working shard down if all that the shard has is a pilot, which it has failed to finish.
+func (r *referee) killing(d *deployment) {
+	if r.stored.Lookup(d.name()).Fitness.Pilot.Object == "" {
+		r.restarting(d)
+	} else {
+		r.stopping(d)
 	}
 }
 
@@ -93,11 +127,14 @@ func (r *referee) restarting(d *deployment) {
 	if !r.wedged[d.pod.uid] {
 		r.takenDown[d.name()] = true
 	}
+	r.stopping(d)
+}
 
+func (r *referee) stopping(d *deployment) {
 	since := r.stored.Lookup(d.name()).BusySince
 	overdue := r.idleTimeout > 0 && !since.IsZero() && r.now.Sub(since) >= r.idleTimeout
 	for _, o := range r.objects {
-		if r.holder(o) == d && o.Stake == flux.HelmAction && !overdue {
+		if d.works() && r.holder(o) == d && o.Stake == flux.HelmAction && !overdue {
 			r.fail(inFlight, "%s is restarted with %s in flight", d.name(), o.Ref)
 		}
 	}
@@ -107,7 +144,7 @@ func (r *referee) restarting(d *deployment) {
 func (r *referee) forgetRecovered() {
 	maps.DeleteFunc(r.takenDown, func(name string, _ bool) bool {
 		d := r.deployment(name)
-		return d == nil || d.works() || !r.wanted[name] && !slices.ContainsFunc(r.objects, d.serves)
+		return d == nil || d.works() || d.paused || !r.wanted[name] && !slices.ContainsFunc(r.objects, d.serves)
 	})
 }
 
@@ -133,12 +170,27 @@ func (r *referee) moving(o *object, key string) {
 	r.moved[o.Ref] = true
 	followsItsRepository := len(o.Needs) > 0 && r.moved[o.Needs[0]] && r.object(o.Needs[0]).key() == key
 	to := r.deployment(strings.TrimSuffix(o.Controller+"-"+key, "-"))
-	if !followsItsRepository && (to == nil || !to.ready() || key != "" && !r.shown[to.pod.uid]) {
+	parent := r.deployment(o.Controller)
+	switch {
+	case followsItsRepository:
+	case o.key() == "" && !parent.ready(): // it is sent back, for the parent's sake
+	case to == nil || !to.ready() || key != "" && !r.shown[to.pod.uid]:
 		r.fail(shownToWork, "%s is moved to %q", o.Ref, key)
+	case key != "" && o.Ready && !r.hasWorked[to.name()] && r.stored.Lookup(to.name()).Fitness.Proof != state.Waived && r.pilotOf(to) == nil:
+		r.fail(shownToWork, "%s is moved to %s, which has never finished real work", o.Ref, to.name())
+	}
+	if from := r.deployment(o.Controller + "-" + o.key()); from != nil && to != nil && o.needs > memoryOf(to.spec) && o.InFlight {
+		if from.pod != nil && from.pod.fault == outOfMemory && !(r.revision.pinned && o.tenant() == tenants[0]) && r.revision.places(o) {
+			r.fail(isolation, "%s has killed %s, and is moved to %s", o.Ref, from.name(), to.name())
+		}
 	}
 	if len(o.Needs) > 0 && r.object(o.Needs[0]).key() != key {
 		r.fail(oneController, "%s is moved away from its repository", o.Ref)
 	}
+}
+
+func (r *referee) pilotOf(d *deployment) *object {
+	return r.object(flux.ParseRef(r.stored.Lookup(d.name()).Fitness.Pilot.Object))
 }
 
 func (r *referee) deleting(d *deployment) {
@@ -160,12 +212,4 @@ func (r *referee) deleting(d *deployment) {
 // after holds between any two steps.
 func (r *referee) after() {
 	r.forgetRecovered()
-	for _, o := range r.objects {
-		if o.key() != intakeKey { // any other has one shard by its name
-			continue
-		}
-		if servers := slices.DeleteFunc(r.servers(o), func(d *deployment) bool { return d.pod == nil }); len(servers) > 1 {
-			r.fail(oneController, "%s and %s both watch %s", servers[0].name(), servers[1].name(), o.Ref)
-		}
-	}
 }

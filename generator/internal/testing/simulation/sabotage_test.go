@@ -40,6 +40,8 @@ func (s sabotage) object(o *flux.Object) *flux.Object {
 	switch rule(s) {
 	case inFlight:
 		o.Stake = flux.Nothing
+	case served:
+		o.Unfinished = true
 	case keepsArtifact:
 		o.Stored = false
 	case oneController:
@@ -50,6 +52,17 @@ func (s sabotage) object(o *flux.Object) *flux.Object {
 	return o
 }
 
+// usesInputs has a run take a commit that Flux has not applied.
+func (s sabotage) usesInputs() bool { return rule(s) == onlyApplied }
+
+// inputFault has inputs that cannot be used end the run.
+func (s sabotage) inputFault() error {
+	if rule(s) == upkeep {
+		return errRefused
+	}
+	return nil
+}
+
 // refusal ends the run at the first spec that is refused.
 func (s sabotage) refusal(end context.CancelCauseFunc) {
 	if rule(s) == isolation {
@@ -58,7 +71,7 @@ func (s sabotage) refusal(end context.CancelCauseFunc) {
 }
 
 func TestEachRuleIsCaughtWhenItIsBroken(t *testing.T) {
-	for _, target := range []rule{oneDown, evidence, inFlight, shownToWork, oneController, isolation, keepsArtifact, noFalsePage} {
+	for _, target := range []rule{oneDown, evidence, inFlight, shownToWork, oneController, isolation, keepsArtifact, noFalsePage, served, upkeep, onlyApplied} {
 		t.Run(string(target), func(t *testing.T) {
 			t.Parallel()
 			caught := ""

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -28,6 +29,10 @@ const (
 	silent        fault = "silent"
 	// breaking answers its canary, but fails every release, and serves no artifact.
 	breaking fault = "breaking"
+	// cutOff answers its canary, but can fetch nothing. That looks busy for minutes, and only then fails.
+	cutOff fault = "cut off"
+	// outOfMemory is crashing, for an object that takes more than the pod's limit.
+	outOfMemory fault = "out of memory"
 )
 
 // world is the truth, of which a run sees what it asks for.
@@ -46,6 +51,8 @@ type world struct {
 	serial  int
 
 	stream *stream
+	// hasWorked holds the Deployments that have ever left an object Ready.
+	hasWorked map[string]bool
 
 	// shared: some releases lie in Flux's namespace.
 	shared bool
@@ -62,7 +69,9 @@ type deployment struct {
 	controller string
 	generation int64
 	// stopped: someone has scaled it to 0.
-	stopped bool
+	stopped    bool
+	paused     bool
+	hasCrashed bool
 	// fault is every one of its pods', whatever their spec.
 	fault fault
 	pod   *pod
@@ -89,7 +98,7 @@ func (d *deployment) name() string  { return d.spec.Name }
 func (d *deployment) isShard() bool { return d.spec.Labels != nil }
 
 func (d *deployment) ready() bool {
-	return d.pod != nil && !d.pod.started.IsZero() && (d.pod.fault == none || d.pod.fault == silent || d.pod.fault == breaking)
+	return d.pod != nil && !d.pod.started.IsZero() && (d.pod.fault == none || d.pod.fault == silent || d.pod.fault == breaking || d.pod.fault == cutOff)
 }
 
 func (d *deployment) works() bool { return d.ready() && d.pod.fault != silent }
@@ -115,8 +124,9 @@ func (w *world) put(spec *appsv1.Deployment) {
 		d = &deployment{controller: flux.Identify(&spec.Spec.Template.Spec.Containers[0]), since: w.now}
 		w.deployments = append(w.deployments, d)
 	}
-	restarts := d.spec == nil || d.stopped || !slices.Equal(argsOf(d.spec), argsOf(spec))
-	d.spec, d.stopped, d.seen = spec, false, nil
+	stops := *spec.Spec.Replicas == 0
+	restarts := d.spec == nil || d.stopped != stops || !samePod(d.spec, spec)
+	d.spec, d.stopped, d.seen = spec, stops, nil
 	d.Watch, _ = flux.WatchOf(&spec.Spec.Template.Spec.Containers[0], namespace)
 	if restarts {
 		d.generation++
@@ -141,6 +151,7 @@ func (w *world) replacePod(d *deployment) {
 
 func (w *world) afflict(d *deployment, f fault) {
 	was := d.ready()
+	d.hasCrashed = d.hasCrashed || f == crashing || f == outOfMemory
 	if d.pod.fault, d.seen = f, nil; d.ready() != was {
 		d.since = w.now
 	}
@@ -186,6 +197,9 @@ func (w *world) look(d *deployment) *health.Deployment {
 	}
 	live := *d.spec
 	live.Generation, live.Status = d.generation, appsv1.DeploymentStatus{ObservedGeneration: d.generation}
+	if d.paused {
+		live.Annotations = labels.Merge(live.Annotations, labels.Set{owner.ReconcileAnnotation: "disabled"})
+	}
 	if d.isShard() {
 		live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: owner.Manager}}
 	}
@@ -210,12 +224,16 @@ func podOf(d *deployment) *corev1.Pod {
 	template := d.spec.Spec.Template
 	p := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	p.Namespace, p.Name, p.UID, p.CreationTimestamp = namespace, d.name(), d.pod.uid, metav1.NewTime(d.pod.created)
-	var container corev1.ContainerStatus
+	container := corev1.ContainerStatus{Name: "manager"}
 	switch {
 	case d.pod.fault == unschedulable:
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable"}}
-	case d.pod.fault == crashing:
+	case d.pod.fault == crashing, d.pod.fault == outOfMemory:
 		container.RestartCount, container.State.Waiting = 2, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+		container.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1}
+		if d.pod.fault == outOfMemory {
+			container.LastTerminationState.Terminated.Reason = "OOMKilled"
+		}
 	case d.ready():
 		container.Ready, container.State.Running = true, &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(d.pod.started)}
 	}

@@ -1,0 +1,102 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/redact"
+	"github.com/flux-shardgen/shardgen/generator/state"
+)
+
+// observe brings each shard's fitness up to date with what its pod and its objects show.
+func observe(k *keys, c *census) {
+	byShard := map[string][]*item{}
+	for _, it := range c.items {
+		if it.key != "" {
+			byShard[it.shard()] = append(byShard[it.shard()], it)
+		}
+	}
+	for name, record := range k.State.Shards {
+		fitness := &record.Fitness
+		pod := k.Fleet.Pod(name)
+		fitness.Suspects = suspects(byShard[name], fitness.Suspects, pod, k.Now())
+		switch {
+		case !k.Fleet.Verdict(name).Works():
+			fitness.DownSince = cmp.Or(fitness.DownSince, state.Stamp(cmp.Or(k.Fleet.UnavailableSince(name), k.Now())))
+		case len(fitness.Suspects) == 0 && !k.awaitsAnswer(name):
+			fitness.DownSince = time.Time{}
+		}
+		if !pod.Up() {
+			continue
+		}
+		if last := lastSuccess(byShard[name], fitness.Pilot); !last.Before(pod.Started) && last.After(fitness.Unfit.Last) {
+			prove(fitness)
+		}
+		if it := unfetched(byShard[name], k.Fleet); it != nil && !it.Heartbeat.Before(pod.Started) && fitness.Unfit.Cause == "" {
+			disprove(fitness, it.String()+": "+it.Message, k.Now())
+		}
+	}
+}
+
+func prove(fitness *state.Fitness) {
+	fitness.Proof = state.Shown
+	fitness.Unfit = state.Unfit{}
+}
+
+func disprove(fitness *state.Fitness, cause string, now time.Time) {
+	fitness.Proof = ""
+	fitness.Unfit.Cause = redact.Passwords(cause)
+	fitness.Unfit.Last = state.Stamp(now)
+	fitness.Unfit.Since = cmp.Or(fitness.Unfit.Since, fitness.Unfit.Last)
+}
+
+// lastSuccess returns when a shard last left one of its objects Ready. Its pilot is judged apart.
+func lastSuccess(items []*item, pilot state.Pilot) (last time.Time) {
+	for _, it := range items {
+		if it.Ready && !it.InFlight && it.Heartbeat.After(last) && it.group.leader().String() != pilot.Object {
+			last = it.Heartbeat
+		}
+	}
+	return last
+}
+
+// unfetched returns an object whose artifact a shard could not reach, though that was being served
+// all the while, and the shard has finished nothing else since it began to try. It is nil if there is none.
+func unfetched(items []*item, fleet *health.Fleet) *item {
+	// retries is about how long Flux goes on with a fetch that cannot connect.
+	const retries = 3 * time.Minute
+	last := lastSuccess(items, state.Pilot{})
+	for _, it := range those(items, (*item).Unfetched) {
+		began := it.Heartbeat.Add(-retries)
+		wasOut := func(c *health.Controller) bool {
+			return !fleet.VerdictOn(c).Works() || c.Deployment.Pod.Started.After(began)
+		}
+		if last.Before(began) && !slices.ContainsFunc(fleet.Instances(flux.SourceController), wasOut) {
+			return it
+		}
+	}
+	return nil
+}
+
+// suspects names the objects that were in flight when their shard crashed, and the rest of what their
+// tenants have just changed. Each is cleared by finishing, and all are once the shard has stayed up.
+func suspects(items []*item, known []string, pod health.Pod, now time.Time) (names []string) {
+	const steady = 2 * time.Minute
+	if !pod.Crashed() && (len(known) == 0 || pod.Up() && now.Sub(pod.Started) >= steady) {
+		return nil
+	}
+	tenants := map[string]bool{}
+	for _, it := range items {
+		if it.Unfinished && !it.Suspended && (pod.Crashed() || slices.Contains(known, it.String())) {
+			tenants[it.owner] = true
+			names = append(names, it.String())
+		}
+	}
+	for _, it := range those(items, func(it *item) bool { return tenants[it.owner] && !it.Observed && !it.Suspended }) {
+		names = append(names, it.String())
+	}
+	return sorted(names)
+}

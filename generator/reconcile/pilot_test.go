@@ -1,0 +1,164 @@
+package reconcile_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
+	"github.com/flux-shardgen/shardgen/generator/placement"
+	"github.com/flux-shardgen/shardgen/generator/state"
+)
+
+// servedWorld has the parent serve a Ready release of each of some tenants.
+func servedWorld(t *testing.T, tenants int) *world {
+	t.Helper()
+	w := aioWorld(t)
+	for _, tenant := range tenantNames(tenants) {
+		w.declare("HelmRelease/"+tenant+"/web", "", "")
+	}
+	w.reconciled()
+	return w
+}
+
+func (w *world) keyStates() map[string]placement.KeyState {
+	states := map[string]placement.KeyState{}
+	for _, row := range w.status(0).Shards {
+		states[row.Key] = placement.KeyState(row.State)
+	}
+	return states
+}
+
+func TestTenantsStayWhereTheyAreServedUntilAShardHasDoneRealWork(t *testing.T) {
+	parallel(t)
+	for fault, reason := range map[sandbox.Fault]string{sandbox.CutOff: "it did not finish its pilot HelmRelease/tenant-", sandbox.Failing: "failed: Failed"} {
+		t.Run(string(fault), func(t *testing.T) {
+			w := servedWorld(t, 4)
+			w.options.PingTimeout = time.Second
+			w.prompt = true
+			w.fail(shard0, fault)
+			w.fail(shard1, fault)
+
+			assert.Empty(t, w.failing(reason, two, everything()).Moves)
+			assert.Equal(t, map[string]int{"": 4}, w.loads())
+			assert.Equal(t, map[string]placement.KeyState{"shard0": placement.Unproven, "shard1": placement.Unproven}, w.keyStates())
+			assert.Equal(t, health.Unfit, w.status(0).Problems[0].Verdict)
+			w.reconciled()
+			w.written()
+			w.failing(reason, two, everything())
+			assert.NotContains(t, strings.Join(w.written(), " "), "/tenant-", "no tenant pays for a pilot in every run")
+
+			w.fail(shard0, sandbox.None)
+			w.fail(shard1, sandbox.None)
+			st := w.state()
+			for _, record := range st.Shards {
+				record.Fitness.Unfit.Last = record.Fitness.Unfit.Last.Add(-3 * time.Minute)
+			}
+			w.store(st)
+			w.options.PingTimeout = 20 * time.Second
+			w.apply(two, everything())
+			assert.Equal(t, map[string]int{"shard0": 2, "shard1": 2}, w.loads())
+			assert.Equal(t, map[string]placement.KeyState{"shard0": placement.Open, "shard1": placement.Open}, w.keyStates())
+		})
+	}
+}
+
+func TestAPilotThatFailsEverywhereFailsNoRun(t *testing.T) {
+	parallel(t)
+	w := servedWorld(t, 2)
+	w.failWhere(func(o sandbox.Object) bool { return o.Namespace == "tenant-0" })
+	w.apply(one, everything())
+	w.apply(one, everything())
+	assert.Equal(t, map[string]int{"shard0": 2}, w.loads())
+}
+
+func TestTheTenantsOfShardsThatCannotStartGoToTheParentAndReturn(t *testing.T) {
+	parallel(t)
+	w := servedWorld(t, 4)
+	spec := []string{two, admitting("evacuateAfter: 1s", "pins: {tenant-0: shard0, tenant-typo: shard1}")}
+	assert.Contains(t, warnings(w.apply(spec...)), `pins names "tenant-typo"`)
+	homes := w.homes()
+	w.fail(shard0, sandbox.Unschedulable)
+	w.fail(shard1, sandbox.Unschedulable)
+	time.Sleep(time.Second)
+
+	result, err := w.cluster().Upkeep(t.Context(), namespace, "", "", w.options)
+	require.NoError(t, err)
+	assert.EqualValues(t, placement.Evacuated, result.Moves[0].Reason, "though the run has no inputs")
+	assert.Equal(t, map[string]int{"": 4}, w.loads())
+	assert.Len(t, w.status(0).Problems, 2)
+	w.awaitAdmission()
+	assert.Empty(t, w.born("HelmRelease/tenant-1/new", "", ""))
+
+	w.fail(shard0, sandbox.None)
+	w.fail(shard1, sandbox.None)
+	w.reconciled()
+	w.apply(spec...)
+	assert.Equal(t, homes, w.homes())
+}
+
+func TestObjectsOnAKeyThatNothingServesArePlaced(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.release("tenant-a/web", "shard2")
+	w.release("elsewhere/web", "shard2")
+	w.declare("HelmRelease/tenant-git/web", "shard2", "")
+	w.apply(one, everything())
+	assert.Equal(t, map[string]string{"tenant-a/web": "shard0", "elsewhere/web": "", "tenant-git/web": "shard2"}, w.keys())
+}
+
+func TestNoShardsHandsEveryObjectBack(t *testing.T) {
+	parallel(t)
+	w := aioWorld(t)
+	w.helmTeams("tenant-a", "tenant-b")
+	w.apply(two, aioControllers, admitting())
+	w.apply("shards: {count: 0}", aioControllers, admitting())
+	for _, o := range w.objects() {
+		assert.Empty(t, o.Labels[keyLabel], o.String())
+	}
+	assert.Empty(t, w.inventory())
+}
+
+func TestAReleaseForAnotherClustersKubeSystemIsPlaced(t *testing.T) {
+	parallel(t)
+	w := aioWorld(t)
+	const local, remote = "targetNamespace: kube-system", "targetNamespace: kube-system, kubeConfig: {secretRef: {name: other}}"
+	w.declare("HelmRelease/tenant-a/local", "", local)
+	w.declare("HelmRelease/tenant-a/remote", "", remote)
+	w.reconciled()
+	w.applyAndAdmit(one, "placement: {objects: all}")
+	assert.Equal(t, map[string]string{"tenant-a/local": "", "tenant-a/remote": "shard0"}, w.keys())
+	assert.Equal(t, "shard0", w.born("HelmRelease/tenant-a/new-remote", "", remote))
+	assert.Empty(t, w.born("HelmRelease/tenant-a/new-local", "", local))
+}
+
+func TestAChartThatIsBornWhileItsRepositoryMovesJoinsItInTheSameRun(t *testing.T) {
+	parallel(t)
+	w := aioWorld(t)
+	spec := []string{one, aioControllers, admitting()}
+	w.helmTeams("tenant-a")
+	w.applyAndAdmit(one, aioControllers, strings.Replace(admitting(), "tenant-*", "tenant-a", 1))
+	w.helmTeams("tenant-b")
+	w.before(func(r *http.Request) bool { return isWrite(r) && strings.Contains(r.URL.Path, "tenant-b/helmcharts/") }, func() {
+		w.declare("HelmChart/tenant-b/late", "", fromCharts)
+	})
+	w.apply(spec...)
+	assert.Equal(t, "shard0", w.objects()["HelmChart/tenant-b/late"].Labels[keyLabel])
+	assert.Empty(t, w.status(0).Problems)
+}
+
+// proveShards creates a policy's shards, and records that they have done real work, for a test that has no use for pilots.
+func (w *world) proveShards(spec ...string) {
+	w.Helper()
+	w.apply(spec...)
+	st := w.state()
+	for _, record := range st.Shards {
+		record.Fitness.Proof = state.Shown
+	}
+	w.store(st)
+}
