@@ -62,7 +62,7 @@ func Build(b *bundle.Bundle, p *policy.Policy, keys []string) (*Fleet, error) {
 		}
 		fleet.Namespace = parent.Namespace
 		parents = append(parents, parent)
-		checkVersion(flux.Get(c.Name), parent, &problems)
+		checkVersion(flux.Get(c.Name), parent, p, &problems)
 
 		peers := findPeers(b, parent, flux.Get(c.Name), p.Metadata.Name)
 		fleet.addServices(peers.missing)

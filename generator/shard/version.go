@@ -8,6 +8,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
@@ -30,7 +31,7 @@ var histories = map[string]history{
 	"image-automation-controller": {selects: "0.32.0"},
 }
 
-func checkVersion(controller flux.Controller, parent *bundle.Deployment, problems *problem.List) {
+func checkVersion(controller flux.Controller, parent *bundle.Deployment, p *policy.Policy, problems *problem.List) {
 	container := flux.Container(&parent.Spec.Template.Spec, controller.Name)
 	running, err := version.ParseGeneric(flux.Version(container.Image))
 	if err != nil {
@@ -49,6 +50,9 @@ func checkVersion(controller flux.Controller, parent *bundle.Deployment, problem
 		problems.Refuse(at, fmt.Sprintf("%s has no %s, so a shard would not start", it, flux.SelectorFlag), upgrade)
 	case slices.Contains(past.ignores, running.String()):
 		problems.Refuse(at, ignores, upgrade)
+	case before(past.dependsAcross) && p.Spec.Placement != nil && len(p.Keys()) > 0:
+		problems.Refuse(at, it+" is older than "+oldestFlux+": dependsOn cannot cross shards, so placement would part what must stay together",
+			upgrade+", or use a policy with no spec.placement")
 	case before(past.dependsAcross):
 		problems.Warn(at, it+" is older than "+oldestFlux+": dependsOn cannot cross shards, and its CRD may refuse a canary", upgrade)
 	}
