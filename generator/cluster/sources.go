@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/kustomize/api/resource"
@@ -22,32 +20,20 @@ import (
 
 // SourceArtifact returns the current artifact of a Flux source.
 func (c *Client) SourceArtifact(ctx context.Context, kind, namespace, name string) (bundle.Artifact, error) {
-	live, err := c.mustGet(ctx, schema.GroupKind{Group: "source.toolkit.fluxcd.io", Kind: kind}, namespace, name)
+	subject := manifest.SubjectOf(kind, namespace, name)
+	artifact, err := c.artifactOf(ctx, kind, namespace, name)
 	if err != nil {
 		return bundle.Artifact{}, err
 	}
-	source, err := manifest.FromObject[struct {
-		Status struct {
-			Artifact *fluxmeta.Artifact `json:"artifact"`
-		} `json:"status"`
-	}](live)
-	if err != nil {
-		return bundle.Artifact{}, err
-	}
-	artifact := source.Status.Artifact
 	if artifact == nil {
-		return bundle.Artifact{}, fmt.Errorf(`%s has no artifact yet; see "flux get sources all -n %s"`, manifest.Subject(live), namespace)
+		return bundle.Artifact{}, fmt.Errorf(`%s has no artifact yet; see "flux get sources all -n %s"`, subject, namespace)
 	}
-	return bundle.Artifact{Name: manifest.Subject(live), URL: artifact.URL, Digest: artifact.Digest}, nil
+	return bundle.Artifact{Name: subject, URL: artifact.URL, Digest: artifact.Digest}, nil
 }
 
 // KustomizationArtifact follows a Flux Kustomization to its source, path and patches.
 func (c *Client) KustomizationArtifact(ctx context.Context, namespace, name string) (bundle.Artifact, error) {
-	live, err := c.mustGet(ctx, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind).GroupKind(), namespace, name)
-	if err != nil {
-		return bundle.Artifact{}, err
-	}
-	ks, err := manifest.FromObject[kustomizev1.Kustomization](live)
+	live, ks, err := c.kustomization(ctx, namespace, name)
 	if err != nil {
 		return bundle.Artifact{}, err
 	}

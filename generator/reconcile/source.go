@@ -54,7 +54,7 @@ func (c *Cluster) LoadBundle(ctx context.Context, downloader *http.Client, refer
 		return nil, err
 	}
 	b, err := bundle.Fetch(ctx, downloader, artifact)
-	if why := whyLive(artifact.Kustomization, b, err); why != "" {
+	if why := c.whyLive(ctx, artifact.Kustomization, b, err); why != "" {
 		c.log.Info("following the live parents, and not "+reference, "reason", why)
 		b, err = c.liveBundle(ctx, cmp.Or(artifact.Kustomization.Spec.TargetNamespace, parts[1]))
 	}
@@ -65,18 +65,19 @@ func (c *Cluster) LoadBundle(ctx context.Context, downloader *http.Client, refer
 }
 
 // whyLive says why a Kustomization's own build does not show the parents that Flux runs, or is "".
-func whyLive(k *kustomizev1.Kustomization, built *bundle.Bundle, err error) string {
-	refusal, refused := errors.AsType[problem.List](err)
-	switch {
+func (c *Cluster) whyLive(ctx context.Context, k *kustomizev1.Kustomization, built *bundle.Bundle, buildErr error) string {
+	isApplied := func() bool {
+		pending, err := c.client.Unapplied(ctx, k.Namespace, k.Name)
+		return pending == "" && err == nil
+	}
+	switch refusal, refused := errors.AsType[problem.List](buildErr); {
 	case k == nil:
 		return ""
 	case k.Labels[flux.InstanceLabel] != "":
 		return "flux-operator has taken over"
-	case k.Status.LastAppliedRevision == "" || k.Status.LastAppliedRevision != k.Status.LastAttemptedRevision:
-		return "" // Flux cannot build it either, or has yet to
-	case refused:
+	case refused && isApplied():
 		return "only Flux can build it: " + refusal[0].Position.String() + ": " + refusal[0].Message
-	case err == nil && len(built.Deployments) == 0:
+	case buildErr == nil && len(built.Deployments) == 0 && isApplied():
 		return "it applies none of Flux's controllers"
 	}
 	return ""

@@ -13,6 +13,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
 // auditIdentity checks what only a patch could break, and reports whether the
@@ -80,10 +81,11 @@ func (b *builder) auditWatch() {
 		b.problems.Refuse(b.parent.At(path),
 			fmt.Sprintf("the parent's %s watches a key that the policy gives to shard %s", b.controller.Name, b.name), "choose other keys")
 	default:
-		b.problems.Refuse(b.parent.At(path),
-			fmt.Sprintf("the parent's %s also watches the shards' objects, so two controllers would work on each", b.controller.Name),
-			fmt.Sprintf(`give it %s=%s with the patch that "shardgen render --parent-patch" prints`,
-				flux.SelectorFlag, parent.WithKeys(label)))
+		// A live parent's patch may be on its way. A run starts no shard beside that parent.
+		b.problems.Add(problem.Problem{Position: b.parent.At(path), Warning: b.parent.Live(),
+			Message: fmt.Sprintf("the parent's %s also watches the shards' objects, so two controllers would work on each", b.controller.Name),
+			Remedy:  fmt.Sprintf(`give it %s=%s with the patch that "shardgen render --parent-patch" prints`, flux.SelectorFlag, parent.WithKeys(label)),
+		})
 	}
 }
 

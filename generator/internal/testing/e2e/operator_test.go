@@ -162,5 +162,14 @@ func TestAMoveToFluxOperator(t *testing.T) {
 	assert.Equal(c, anchor, c.kubectl("get", "clusterrole/shardgen-default-anchor", "--output=jsonpath={.metadata.uid}"))
 	assert.Equal(c, shard, get[appsv1.Deployment](c, shard0).UID)
 	assert.Equal(c, keys, keysOf(c.teamObjects()))
+
+	// So it goes when the instance is written with no thought of shardgen.
+	c.shell(f.repository, "sed -i '/# added by shardgen/d' platform/flux.yaml")
+	c.push(f.repository)
+	c.await("the selector to go", func() bool { return !c.parentsHaveSelector() })
+	began := time.Now()
+	c.await("the shards to stop", func() bool { return len(c.podsOfDeployment(shard0))+len(c.podsOfDeployment(shard1)) == 0 })
+	c.Log("the shards stopped after", since(began))
+	c.reconcileTeams()
 	c.assertNeverUpgraded(f)
 }
