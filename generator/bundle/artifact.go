@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"compress/gzip"
 	"context"
 	_ "crypto/sha512" // the digests that source-controller offers, beside SHA-256
@@ -121,43 +122,15 @@ func (a Artifact) read(ctx context.Context, root string) (*Bundle, error) {
 		return nil, problem.New(problem.Position{File: a.Name},
 			fmt.Sprintf("the path %q leads outside the archive", a.Path), "give a path within it")
 	}
-	l := location{Path: filepath.Join(root, relative), Root: root, Artifact: a.Name}
+	l := location{Path: filepath.Join(root, relative), Root: root, Artifact: a.Name, Kustomization: a.Kustomization}
 	if _, err := os.Stat(l.Path); err != nil {
 		return nil, input.Unreadable(l.name(l.Path), err)
 	}
-	if a.Kustomization != nil {
-		if err := a.addFluxSettings(l); err != nil {
+	if a.Kustomization != nil && KustomizationIn(l.Path) == "" {
+		listed, err := ListManifests(l.Path)
+		if err = cmp.Or(err, os.WriteFile(filepath.Join(l.Path, konfig.DefaultKustomizationFileName()), listed, 0o600)); err != nil {
 			return nil, l.buildFailed(l.Path, err)
 		}
 	}
 	return l.load(ctx, a.PostBuild)
-}
-
-// addFluxSettings writes the Flux Kustomization's settings into the folder's own.
-func (a Artifact) addFluxSettings(l location) error {
-	file := KustomizationIn(l.Path)
-	if file == "" {
-		file = filepath.Join(l.Path, konfig.DefaultKustomizationFileName())
-		generated, err := generateKustomization(l.Path, true)
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(file, generated, 0o600); err != nil {
-			return err
-		}
-	}
-	// Check it first: Flux rewrites the file, and a duplicate key is then gone.
-	text, err := input.ReadFile(l.name(file), file, maxSize)
-	if err != nil {
-		return err
-	}
-	if err := checkKustomization(new(input.Parser), l.name(file), text); err != nil {
-		return err
-	}
-	generator, err := fluxGenerator(l.Root, a.Kustomization)
-	if err != nil {
-		return err
-	}
-	_, err = generator.WriteFile(l.Path)
-	return err
 }

@@ -25,10 +25,11 @@ type location struct {
 	Path string
 	// Root is the unpacked artifact that Path lies in, if any, and Artifact is its name.
 	Root, Artifact string
-	// Whole, Kustomization and Stock are for a [Folder].
-	Whole         bool
+	// Kustomization, if set, has its settings applied.
 	Kustomization *kustomizev1.Kustomization
-	Stock         string
+	// Whole and Stock are for a [Folder].
+	Whole bool
+	Stock string
 }
 
 // offline reports whether the build may fetch nothing.

@@ -74,15 +74,10 @@ func (g *guard) leaveOutRemote(f *folder) {
 	f.Components = slices.DeleteFunc(f.Components, isRemote)
 }
 
-// fluxGenerator returns what writes a Flux Kustomization's settings into a folder's own.
-func fluxGenerator(root string, k *kustomizev1.Kustomization) (*kustomize.Generator, error) {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(k)
-	return kustomize.NewGenerator(root, unstructured.Unstructured{Object: fields}), err
-}
-
-// addFluxSettings keeps the result in memory, or the next build would take it for the owner's. It returns the file's path.
+// addFluxSettings adds a Flux Kustomization's settings to a folder's own, and returns that file's path.
+// It keeps the result in memory, or the next build would take it for the owner's.
 func (g *guard) addFluxSettings(dir string) (string, error) {
-	generator, err := fluxGenerator(g.Root, g.Kustomization)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(g.Kustomization)
 	// Flux rewrites the file, and a duplicate key is then gone.
 	if own := KustomizationIn(dir); own != "" {
 		err = cmp.Or(err, checkKustomization(&g.yaml, g.name(own), g.text(own)))
@@ -90,7 +85,7 @@ func (g *guard) addFluxSettings(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, file, _, err := generator.GenerateManifest(dir)
+	text, file, _, err := kustomize.NewGenerator(g.Root, unstructured.Unstructured{Object: fields}).GenerateManifest(dir)
 	g.replaced[file] = text
 	return file, err
 }
