@@ -8,8 +8,8 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/placement"
-	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
@@ -58,7 +58,7 @@ func (w *Watch) Forecast(layout placement.Layout) *Forecast {
 			continue
 		}
 		for _, key := range keys {
-			if w.Fleet.Deployment(plan.ShardName(c.Name, key)) == nil {
+			if w.Fleet.Deployment(owner.ShardName(c.Name, key)) == nil {
 				own := p.Resolve(c.Name, key).Resources.Limits
 				limits = append(limits, float64(cmp.Or(own.Memory().Value(), parent.Container.Resources.Limits.Memory().Value())))
 			}

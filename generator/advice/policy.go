@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
-	"github.com/flux-shardgen/shardgen/generator/plan"
+	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/policies"
 )
@@ -117,7 +117,7 @@ func (w *Watch) oneMoreKey(controller string) *policy.Shards {
 	shards := w.Policy.Spec.Shards
 	switch {
 	case w.Policy.IsAuto():
-		running := slices.DeleteFunc(w.policyKeys(), func(key string) bool { return w.Fleet.Deployment(plan.ShardName(controller, key)) == nil })
+		running := slices.DeleteFunc(w.policyKeys(), func(key string) bool { return w.Fleet.Deployment(owner.ShardName(controller, key)) == nil })
 		least := max(len(running), shards.Auto.Min) + 1
 		return &policy.Shards{Auto: &policy.Auto{Min: least, Max: max(least, shards.Auto.Max)}}
 	case shards.Count != nil:

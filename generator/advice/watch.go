@@ -125,7 +125,7 @@ func (w *Watch) lastKill(c *health.Controller) time.Time {
 		return time.Time{}
 	}
 	for _, status := range pod.Status.ContainerStatuses {
-		exit := health.MemoryKill(status)
+		exit := c.Deployment.Pod.MemoryKill(status)
 		if status.Name == c.Container.Name && exit != nil && w.End.Sub(exit.FinishedAt.Time) < lately {
 			return exit.FinishedAt.Time
 		}

@@ -61,11 +61,6 @@ func lastExit(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 	return cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 }
 
-// MemoryKill is [Pod.MemoryKill] for a pod that is not at hand.
-func MemoryKill(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
-	return Pod{Current: &corev1.Pod{}}.MemoryKill(c)
-}
-
 // MemoryKill returns the last exit of one of the current pod's containers if that was for its
 // memory, or nil. Under the OOMWatch gate a controller stops itself first, and exits with 0.
 func (p Pod) MemoryKill(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {

@@ -73,9 +73,6 @@ func (s Shard) Controller() string { return s.Spec.Labels[owner.ControllerLabel]
 // Key returns its own key.
 func (s Shard) Key() string { return s.Spec.Labels[owner.KeyLabel] }
 
-// ShardName returns that of a controller's shard for a key.
-func ShardName(controller, key string) string { return owner.ShardName(controller, key) }
-
 // Shard returns the one of that name, or nil.
 func (p *Plan) Shard(name string) *Shard {
 	for i := range p.Shards {

@@ -47,7 +47,7 @@ func (p planner) size(ctx context.Context, in Inputs) []string {
 // liveSize counts the shards that a fixed count, or the operator, has left to start from.
 func (p planner) liveSize(pol *policy.Policy) (size int) {
 	for _, key := range policy.NumberedKeys(pol.Spec.Shards.Auto.Max) {
-		exists := func(c policy.Controller) bool { return p.fleet.Deployment(ShardName(c.Name, key)) != nil }
+		exists := func(c policy.Controller) bool { return p.fleet.Deployment(owner.ShardName(c.Name, key)) != nil }
 		if !slices.ContainsFunc(pol.Spec.Controllers, exists) {
 			break
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
-	"github.com/flux-shardgen/shardgen/generator/plan"
 )
 
 var now = time.Date(2026, time.March, 9, 12, 0, 0, 0, time.UTC)
@@ -19,7 +18,7 @@ func ago(d time.Duration) time.Time { return now.Add(-d) }
 
 // deployment returns a shard that has been ready for a day.
 func deployment(controller, key string) *health.Deployment {
-	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "flux-system", Name: plan.ShardName(controller, key)}}
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "flux-system", Name: owner.ShardName(controller, key)}}
 	d.Labels = owner.Labels("default", d.Name)
 	d.Labels[owner.ControllerLabel] = controller
 	d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: owner.Manager}}
