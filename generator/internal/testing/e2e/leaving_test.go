@@ -40,12 +40,14 @@ func TestComingAndGoingWithAdmission(t *testing.T) {
 	c.step("a parent's new pod leads only once its old one has stopped", func(c cluster) { installWithNoOverlap(c, f) })
 	c.step("an anchor that is created again takes no shard down", recreateAnchor)
 	c.step("the guide's way out cancels no Helm action", func(c cluster) { leaveByCommits(c, f) })
-	c.step("an anchor that leaves Git is named, and a revert still removes the shards", func(c cluster) { loseAnchor(c, f) })
-	c.await("all that shardgen made to go", func() bool {
-		left := slices.DeleteFunc(c.inventory(), func(name string) bool { return slices.Contains(inventory, name) })
-		return !slices.ContainsFunc(left, func(name string) bool { return !strings.Contains(name, "-leader-election-") })
+	c.step("an anchor that leaves Git is named, and a revert still removes all", func(c cluster) {
+		loseAnchor(c, f)
+		c.await("all that shardgen made to go", func() bool {
+			left := slices.DeleteFunc(c.inventory(), func(name string) bool { return slices.Contains(inventory, name) })
+			return !slices.ContainsFunc(left, func(name string) bool { return !strings.Contains(name, "-leader-election-") })
+		})
+		c.reconcileTeams()
 	})
-	c.reconcileTeams()
 }
 
 func installWithNoOverlap(c cluster, f *fleet) {
@@ -55,6 +57,9 @@ func installWithNoOverlap(c cluster, f *fleet) {
 	}
 	policy := fixture.Dir(c, map[string]string{"policy.yaml": fixture.PolicyText(two, allThree, "placement: {objects: all}")})
 	assert.Contains(c, c.shell(f.repository, bootstrap+" --policy "+policy+"/policy.yaml"), "cancels their Helm actions")
+	l, slow := lab{c, f.charts}, release{tenant: team(1), name: "cancelled", values: "slow: {pre-install: 90s}"}
+	l.create(slow)
+	l.awaitReleases("to be installing", inFlight, slow)
 	c.push(f.repository)
 
 	stopped := map[string]time.Time{}
@@ -77,6 +82,9 @@ func installWithNoOverlap(c cluster, f *fleet) {
 		c.Logf("%s leads %s after its old pod has gone", parent, gap.Round(time.Second))
 		assert.Positive(c, gap)
 	}
+	l.awaitReleases("to be Ready", object.isReady, slow)
+	assert.Len(c, strings.Fields(c.kubectl("get", "secrets", "-A", "-o=name", "--selector=status=deployed,name="+slow.name)), 1)
+	l.remove(slow)
 	c.awaitTeams(f, "every object to be on a shard", func(o object) bool { return o.key() != "" && o.isReady() })
 }
 
