@@ -7,8 +7,8 @@ import (
 )
 
 // An empty list of rules, unlike none, lets a patch that adds a rule to every ClusterRole build.
-const anchorText = `# Written by shardgen. It grants nothing, and owns the shards: Kubernetes
-# deletes them with it. Remove it only together with the parents' selector.
+const anchorText = `# Written by shardgen. It grants nothing, and owns the shards, as the overlay does.
+# Remove it only together with the parents' selector.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
