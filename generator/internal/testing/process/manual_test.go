@@ -143,7 +143,7 @@ func TestTheMigrationGuide(t *testing.T) {
 	assert.Contains(t, follow("2. Stop the operator", 0), "helm-controller-tenants created")
 	must(t, box.Kubectl, "-n", cozy, "scale", "deployment/flux-shard-operator", "--replicas=0")
 	assert.Contains(t, follow("2. Stop the operator", 1), "patched")
-	assert.Contains(t, follow("3. Adopt the shards", 0), "helm-controller-tenants deleted")
+	assert.Contains(t, follow("3. Adopt the shards", 0), "helm-controller-tenants configured")
 	assert.Equal(t, before, uid())
 	assert.Regexp(t, shard0+" +shard0 .* healthy", follow("4. Install the CronJob", 0))
 	assert.Contains(t, follow("5. Remove the operator", 0), "deleted")
