@@ -17,7 +17,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/plan"
-	"github.com/flux-shardgen/shardgen/generator/rollout"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
@@ -67,7 +66,7 @@ func (k *checker) check(ctx context.Context, c *health.Controller) health.Checke
 	checked.State = string(k.states[live.Name])
 	isNew := record.Phase == state.New && k.State.Hold == nil
 	// A shard that a run has left pending still has the rest of its gate's time.
-	inTime := !record.PendingSince.IsZero() && k.Now().Sub(record.PendingSince) < rollout.GateTime(live.Deployment)
+	inTime := !record.PendingSince.IsZero() && k.Now().Sub(record.PendingSince) < companion.StartTime(live.Deployment)
 	starting := inTime && checked.Verdict == health.Starting
 	checked.RollingOut = (k.runActive || starting) && (isNew || record.Phase.InChange())
 	if checked.Paused = owner.Paused(live); checked.Paused {

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
@@ -52,7 +50,7 @@ func newGate(r *run.Run, spec *appsv1.Deployment, env policy.Env, record state.S
 	case state.Stable: // it was down anyway, and its tenants are waiting to be moved
 		g.patience = max(r.Settle, time.Second)
 	}
-	g.allowed = GateTime(spec) + g.settle
+	g.allowed = companion.StartTime(spec) + g.settle
 	g.end = now.Add(available)
 	// With no run to follow, a gate that has half of this one to itself is as good as --timeout allows.
 	g.final = !r.Scheduled() && available >= r.Budget/2
@@ -74,22 +72,10 @@ func (g *gate) until() time.Time {
 	if g.last.Up() {
 		until = g.readySince.Add(g.settle)
 	}
-	if g.end.Before(until) {
-		return g.end
-	}
-	return until
+	return earlier(until, g.end)
 }
 
-// GateTime is how long a shard may take to come up: for the old pod to stop,
-// the new one to be scheduled and pulled, and its startup probe to pass.
-func GateTime(d *appsv1.Deployment) time.Duration {
-	const toScheduleAndPull = 120
-	seconds := toScheduleAndPull + ptr.Deref(d.Spec.Template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	if _, c := companion.Controller(d); c != nil && c.StartupProbe != nil {
-		seconds += int64(c.StartupProbe.InitialDelaySeconds + c.StartupProbe.FailureThreshold*c.StartupProbe.PeriodSeconds)
-	}
-	return time.Duration(seconds) * time.Second
-}
+func earlier(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
 
 // passGates takes gates to their end, together. It returns the failures, by shard.
 func passGates(ctx context.Context, r *run.Run, gates ...*gate) (map[string]failure, error) {
@@ -125,9 +111,7 @@ func awaitPods(ctx context.Context, r *run.Run, gates []*gate) error {
 		wait := run.Wait{Until: open[0].until()}
 		for _, g := range open {
 			wait.Up = append(wait.Up, g.name)
-			if moment := g.until(); moment.Before(wait.Until) {
-				wait.Until = moment
-			}
+			wait.Until = earlier(wait.Until, g.until())
 		}
 		wait.Why = run.Some(wait.Up) + " to come up"
 		if err := r.Pause(ctx, wait); err != nil {

@@ -27,20 +27,15 @@ func Heal(ctx context.Context, r *run.Run) error {
 		return nil
 	}
 	var patients []string
-	for _, parent := range r.Fleet.Parents() {
-		patients = append(patients, parent.Deployment.Name)
-	}
-	for _, d := range r.Fleet.Shards() {
+	parents := r.Fleet.Parents()
+	for _, d := range r.Fleet.Deployments {
+		isParent := slices.ContainsFunc(parents, func(c *health.Controller) bool { return c.Deployment == d })
 		// A shard that is new or on trial is for its gate to judge.
-		if phase := r.State.Lookup(d.Name).Phase; phase != state.New && !phase.OnTrial() {
+		phase := r.State.Lookup(d.Name).Phase
+		if (isParent || r.Fleet.Owns(d) && phase != state.New && !phase.OnTrial()) && !owner.Paused(d) && d.DeletionTimestamp == nil {
 			patients = append(patients, d.Name)
 		}
 	}
-	slices.SortFunc(patients, manifest.CompareNames)
-	patients = slices.DeleteFunc(slices.Compact(patients), func(name string) bool {
-		d := r.Fleet.Deployment(name)
-		return owner.Paused(d) || d.DeletionTimestamp != nil
-	})
 	if r.PingAll {
 		asked := slices.DeleteFunc(r.Fleet.Askable(), func(c *health.Controller) bool { return !slices.Contains(patients, c.Deployment.Name) })
 		if err := r.Ask(ctx, asked, r.Left()/2); err != nil {
@@ -58,7 +53,7 @@ func Heal(ctx context.Context, r *run.Run) error {
 			noteRecovery(r, live)
 			continue
 		}
-		healing := healingOf(r, live)
+		healing := r.State.Healing(name)
 		healing.Since = cmp.Or(healing.Since, state.Stamp(r.Now()))
 		if r.State.NoHealing {
 			continue
@@ -75,14 +70,6 @@ func Heal(ctx context.Context, r *run.Run) error {
 	return nil
 }
 
-// healingOf returns the record of a shard's or a parent's healing, adding one if need be.
-func healingOf(r *run.Run, live *health.Deployment) *state.Healing {
-	if r.Fleet.Owns(live) {
-		return &r.State.Shard(live.Name).Healing
-	}
-	return r.State.Parent(live.Name)
-}
-
 // isHung reports whether a Deployment has a controller that is silent, or a process that is stuck behind a failed probe.
 func isHung(fleet *health.Fleet, live *health.Deployment, now time.Time) bool {
 	silent := slices.ContainsFunc(live.Controllers, func(c *health.Controller) bool { return fleet.VerdictOn(c) == health.Silent })
@@ -94,7 +81,7 @@ func noteRecovery(r *run.Run, live *health.Deployment) {
 		return
 	}
 	if ping, _ := r.Fleet.Ping(r.Fleet.Shard(live.Name)); ping.Verdict != "" {
-		healingOf(r, live).Since = time.Time{}
+		r.State.Healing(live.Name).Since = time.Time{}
 	}
 }
 

@@ -12,32 +12,16 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// idleness is whether a working shard may be restarted.
-type idleness int
-
-const (
-	idle idleness = iota
-	busy
-	// overdue is busy, past the deadline that the user has set.
-	overdue
-)
-
-// judgeIdle also returns the Helm actions that a restart would cancel. SIGTERM cancels them
-// all at once, and an install that is cut short is redone as an upgrade, without its hooks.
-func judgeIdle(c *health.Controller, objects []*flux.Object, busySince, now time.Time, timeout time.Duration) (idleness, []string) {
-	actions := c.HelmActions(objects, now)
-	for _, o := range objects {
+// atStake names the Helm actions that a restart would cancel. SIGTERM cancels them all
+// at once, and an install that is cut short is redone as an upgrade, without its hooks.
+func atStake(c *health.Controller, releases []*flux.Object, now time.Time) []string {
+	actions := c.HelmActions(releases, now)
+	for _, o := range releases {
 		if isAboutToInstall(o, now) {
 			actions = append(actions, o.String())
 		}
 	}
-	switch {
-	case len(actions) == 0:
-		return idle, nil
-	case timeout > 0 && !busySince.IsZero() && now.Sub(busySince) >= timeout:
-		return overdue, actions
-	}
-	return busy, actions
+	return actions
 }
 
 // isAboutToInstall is true of a release that has just been written, and that its controller has yet to
@@ -83,13 +67,18 @@ func awaitIdle(ctx context.Context, r *run.Run, shards []*shard, divert Divert) 
 			if !r.Fleet.Verdict(s.Name()).Works() {
 				return nil, nil // its need has changed
 			}
-			releases, actions, free, err := lookAtWork(ctx, r, s)
+			if !isHelm(s) { // the others only repeat what a restart cuts short
+				return s, nil
+			}
+			c := r.Fleet.Shard(s.Name())
+			releases, err := r.Watched(ctx, c.Name, c.Watch)
 			if err != nil {
 				r.Result.Fault("%s is not restarted, since its work in flight cannot be seen: %w", s.Subject(), err)
 				postpone(r, s, "its work in flight cannot be seen")
 				return nil, context.Cause(ctx)
 			}
-			if free && (!given[s.Key()] || len(actions) > 0) {
+			actions := atStake(c, releases, r.Now())
+			if len(actions) == 0 && !given[s.Key()] || interrupts(r, s, actions) {
 				return s, nil
 			}
 			s.record.BusySince = cmp.Or(s.record.BusySince, state.Stamp(r.Now()))
@@ -97,8 +86,8 @@ func awaitIdle(ctx context.Context, r *run.Run, shards []*shard, divert Divert) 
 				s.change.WaitsFor = actions
 			}
 			wait.Done = append(wait.Done, actions...)
-			if deadline := s.record.BusySince.Add(r.IdleTimeout); r.IdleTimeout > 0 && deadline.After(r.Now()) && deadline.Before(wait.Until) {
-				wait.Until = deadline
+			if deadline := s.record.BusySince.Add(r.IdleTimeout); r.IdleTimeout > 0 && deadline.After(r.Now()) {
+				wait.Until = earlier(wait.Until, deadline)
 			}
 			if diverts(s) {
 				cordoned = append(cordoned, releases...)
@@ -127,18 +116,13 @@ func awaitIdle(ctx context.Context, r *run.Run, shards []*shard, divert Divert) 
 	}
 }
 
-// lookAtWork reads a shard's releases afresh, and reports whether it is free to be restarted. It warns if that is to interrupt any.
-func lookAtWork(ctx context.Context, r *run.Run, s *shard) (releases []*flux.Object, actions []string, free bool, err error) {
-	c := r.Fleet.Shard(s.Name())
-	if c.Name != flux.HelmController { // the others only repeat what a restart cuts short
-		return nil, nil, true, nil
+// interrupts reports whether a shard has been busy past the deadline that the user has set, and warns if so.
+func interrupts(r *run.Run, s *shard, actions []string) bool {
+	if since := s.record.BusySince; len(actions) == 0 || r.IdleTimeout == 0 || since.IsZero() || r.Now().Sub(since) < r.IdleTimeout {
+		return false
 	}
-	releases, err = r.Watched(ctx, c.Name, c.Watch)
-	verdict, actions := judgeIdle(c, releases, s.record.BusySince, r.Now(), r.IdleTimeout)
-	if verdict == overdue {
-		s.change.Interrupts = actions
-		r.Result.Warn("%s was not idle within --idle-timeout=%s, so its restart interrupts %s; an install that is redone skips its post-install hooks",
-			s.Subject(), r.IdleTimeout, run.Some(actions))
-	}
-	return releases, actions, verdict != busy, err
+	s.change.Interrupts = actions
+	r.Result.Warn("%s was not idle within --idle-timeout=%s, so its restart interrupts %s; an install that is redone skips its post-install hooks",
+		s.Subject(), r.IdleTimeout, run.Some(actions))
+	return true
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 )
 
-func TestWhenAShardMayBeRestarted(t *testing.T) {
+func TestWhatARestartWouldCancel(t *testing.T) {
 	installing := release(working(flux.HelmAction, time.Minute))
 	unstarted := func(age time.Duration, heartbeat time.Time, waiting string) *flux.Object {
 		return release(func(o *flux.Object) {
@@ -20,25 +20,20 @@ func TestWhenAShardMayBeRestarted(t *testing.T) {
 		})
 	}
 	for name, tt := range map[string]struct {
-		object        *flux.Object
-		waited, limit time.Duration
-		want          idleness
+		object  *flux.Object
+		atStake bool
 	}{
-		"nothing is in flight":                {object: release(), want: idle},
-		"an install is":                       {object: installing, want: busy},
-		"a release was just born":             {object: unstarted(time.Second, time.Time{}, ""), want: busy},
-		"its chart is on the way":             {object: unstarted(time.Second, now, flux.AwaitsSource), want: busy},
-		"its chart never comes":               {object: unstarted(time.Minute, now, flux.AwaitsSource), want: idle},
-		"it has been for hours":               {object: release(working(flux.HelmAction, 9*time.Hour)), waited: 9 * time.Hour, want: busy},
-		"an earlier pod began it":             {object: release(working(flux.HelmAction, 25*time.Hour)), want: idle},
-		"work that a restart only repeats":    {object: release(working(flux.Reconcile, time.Minute)), want: idle},
-		"a correction of drift":               {object: release(working(flux.Nothing, time.Minute)), want: idle},
-		"the user's deadline has yet to pass": {object: installing, waited: time.Minute, limit: time.Hour, want: busy},
-		"the user's deadline has passed":      {object: installing, waited: time.Hour, limit: time.Hour, want: overdue},
+		"nothing is in flight":             {release(), false},
+		"an install is":                    {installing, true},
+		"a release was just born":          {unstarted(time.Second, time.Time{}, ""), true},
+		"its chart is on the way":          {unstarted(time.Second, now, flux.AwaitsSource), true},
+		"its chart never comes":            {unstarted(time.Minute, now, flux.AwaitsSource), false},
+		"it has been for hours":            {release(working(flux.HelmAction, 9*time.Hour)), true},
+		"an earlier pod began it":          {release(working(flux.HelmAction, 25*time.Hour)), false},
+		"work that a restart only repeats": {release(working(flux.Reconcile, time.Minute)), false},
+		"a correction of drift":            {release(working(flux.Nothing, time.Minute)), false},
 	} {
 		c := deployment(flux.HelmController, "a").Controllers[0]
-		verdict, actions := judgeIdle(c, []*flux.Object{tt.object}, ago(tt.waited), now, tt.limit)
-		assert.Equal(t, tt.want, verdict, name)
-		assert.Equal(t, tt.want != idle, slices.Contains(actions, tt.object.String()), name)
+		assert.Equal(t, tt.atStake, slices.Contains(atStake(c, []*flux.Object{tt.object}, now), tt.object.String()), name)
 	}
 }

@@ -77,7 +77,7 @@ func (ro *rollout) pass(s *shard) {
 	record.Healing.Since = time.Time{}
 	endWait(record)
 	if record.Phase == state.Restoring {
-		advance(record, passed)
+		advance(record, settled)
 		return
 	}
 	s.passed = true
@@ -89,7 +89,7 @@ func (ro *rollout) pass(s *shard) {
 		advance(record, tookRevision)
 		record.Passed = state.Passed{Revision: trial.Revision, At: state.Stamp(ro.Now())}
 	} else {
-		advance(record, passed)
+		advance(record, settled)
 	}
 }
 
@@ -126,7 +126,7 @@ func (ro *rollout) fail(s *shard, f failure, how remedy) {
 	}
 	switch how {
 	case report:
-		advance(s.record, excused)
+		advance(s.record, settled)
 	case hold:
 		ro.hold(s, ro.plan.Revision, f)
 	}

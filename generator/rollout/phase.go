@@ -14,73 +14,52 @@ import (
 type event int
 
 const (
-	// created: its Deployment is missing, and it has never had a good spec. lost: it has had one.
+	// created: its Deployment is missing, and it has never had a good spec.
 	created event = iota
-	lost
-	// tried: it is to be given a new spec, with a way back. abandoned: the API server refused that spec.
+	// tried: it is to be given a new spec, with a way back.
 	tried
-	abandoned
 	// suspected: objects fail on the new spec. compared: they have been tried on the old one.
 	suspected
 	compared
-	// passed: it works on its spec. tookRevision: that spec is a new revision's, so the way back stays open for a while.
-	passed
+	// settled: it stays on its spec, which works or is not to blame. tookRevision: the way back stays open for a while.
+	settled
 	tookRevision
-	// outlived: it has lasted its probation.
-	outlived
-	// failed: a change of shardgen's is to blame that it does not work. excused: none is.
+	// failed: a change of shardgen's is to blame that it does not work.
 	failed
-	excused
-	// waived: the user has said not to wait for it, with --retry or --wait=false.
-	waived
+	// released: its probation is over, or the user has said not to wait for it, with --retry or --wait=false.
+	released
 )
 
 // phases is the one table of a shard's phases. An event that a phase does not list leaves it as it is.
 var phases = map[state.Phase]map[event]state.Phase{
 	state.New: {
-		tried:   state.Trying,
-		passed:  state.Stable,
-		excused: state.Stable,
-	},
-	state.Stable: {
-		tried: state.Trying,
+		settled: state.Stable,
 	},
 	state.Trying: {
-		tried:        state.Trying,
-		abandoned:    state.Stable,
 		suspected:    state.Comparing,
-		passed:       state.Stable,
+		settled:      state.Stable,
 		tookRevision: state.Probation,
 		failed:       state.Restoring,
-		excused:      state.Stable,
 	},
 	state.Comparing: {
-		tried:    state.Trying,
 		compared: state.Retrying,
 		failed:   state.Restoring,
 	},
 	state.Retrying: {
-		tried:        state.Trying,
-		passed:       state.Stable,
+		settled:      state.Stable,
 		tookRevision: state.Probation,
 		failed:       state.Restoring,
-		excused:      state.Stable,
 	},
 	state.Probation: {
-		lost:     state.Stable,
-		tried:    state.Trying,
-		outlived: state.Stable,
-		failed:   state.Restoring,
+		failed: state.Restoring,
 	},
 	state.Restoring: {
-		tried:   state.Trying,
-		passed:  state.Stable,
-		excused: state.Stable,
+		settled: state.Stable,
 	},
 }
 
 // fromAnyPhase completes that table.
-var fromAnyPhase = map[event]state.Phase{created: state.New, waived: state.Stable}
+var fromAnyPhase = map[event]state.Phase{created: state.New, tried: state.Trying, released: state.Stable}
 
 // probation is how long after its gate a shard that crashes counts against its revision.
 const probation = 30 * time.Minute
@@ -119,15 +98,12 @@ func review(r *run.Run, p *plan.Plan, s *shard) {
 	record := s.record
 	missing := r.Fleet.Deployment(s.Name()) == nil
 	restored := record.Phase == state.Restoring && wasGiven(record, record.Fallback)
+	probationOver := record.Phase == state.Probation && (missing || r.Now().Sub(record.Passed.At) > probation)
 	switch {
-	case !r.Wait, r.Retry && restored:
-		advance(record, waived)
+	case !r.Wait, r.Retry && restored, probationOver:
+		advance(record, released)
 	case missing && record.Good == nil:
 		advance(record, created)
-	case missing && !record.Phase.InChange():
-		advance(record, lost)
-	case record.Phase == state.Probation && r.Now().Sub(record.Passed.At) > probation:
-		advance(record, outlived)
 	case record.Phase.OnTrial() && !sameSpec(record.Candidate, s.Spec),
 		record.Phase == state.Restoring && p.RollsOut() && !sameSpec(record.Fallback, s.Spec):
 		beginTrial(record, s.Spec, p)

@@ -15,19 +15,17 @@ func TestAShardsWayThroughItsPhases(t *testing.T) {
 		want   state.Phase
 	}{
 		"it is created":                     {[]event{created}, state.New},
-		"and passes":                        {[]event{created, passed}, state.Stable},
-		"a new one is deleted by hand":      {[]event{created, lost}, state.New},
+		"and passes":                        {[]event{created, settled}, state.Stable},
 		"it takes a revision":               {[]event{tried, tookRevision}, state.Probation},
-		"and lasts":                         {[]event{tried, tookRevision, outlived}, state.Stable},
+		"and lasts":                         {[]event{tried, tookRevision, released}, state.Stable},
 		"or crashes":                        {[]event{tried, tookRevision, failed}, state.Restoring},
-		"its drift is repaired":             {[]event{tried, passed}, state.Stable},
-		"its spec is refused":               {[]event{tried, abandoned}, state.Stable},
+		"its drift is repaired":             {[]event{tried, settled}, state.Stable},
 		"objects fail on it":                {[]event{tried, suspected}, state.Comparing},
 		"which does not convict it yet":     {[]event{tried, suspected, compared}, state.Retrying},
 		"nor is it compared twice":          {[]event{tried, suspected, compared, suspected}, state.Retrying},
 		"its trial fails":                   {[]event{tried, failed}, state.Restoring},
-		"and it comes back":                 {[]event{tried, failed, passed}, state.Stable},
-		"or the user goes on without it":    {[]event{tried, failed, waived}, state.Stable},
+		"and it comes back":                 {[]event{tried, failed, settled}, state.Stable},
+		"or the user goes on without it":    {[]event{tried, failed, released}, state.Stable},
 		"or a new revision comes":           {[]event{tried, failed, tried}, state.Trying},
 		"one that is stable has no restore": {[]event{failed}, state.Stable},
 	} {
@@ -42,6 +40,6 @@ func TestAShardsWayThroughItsPhases(t *testing.T) {
 func TestAShardAtRestKeepsNoWayBack(t *testing.T) {
 	record := &state.Shard{Phase: state.Trying, Trial: state.Trial{Revision: "a"}}
 	record.Specs = state.Specs{Candidate: &appsv1.Deployment{}, Fallback: &appsv1.Deployment{}, Baseline: &state.Baseline{}}
-	advance(record, passed)
+	advance(record, settled)
 	assert.Equal(t, &state.Shard{}, record)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/drift"
-	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
@@ -73,22 +72,18 @@ func inspect(ctx context.Context, r *run.Run, s *shard) {
 	if r.Wait && s.progress == open && (r.Fleet.Verdict(s.Name()) == health.Down || !live.Pod.Ready) {
 		r.Result.Warn("%s is down: %s", s.Subject(), r.Explain(ctx, live.Pod, s.Env))
 	}
-	if !s.diff.Any() && s.progress != refused {
-		warnOfAdmission(r.Result, live, s.Shard)
+	if s.diff.Any() || s.progress == refused {
+		return
 	}
-}
-
-func warnOfAdmission(result *run.Result, live *health.Deployment, s plan.Shard) {
 	pod := &live.Spec.Template.Spec
 	if live.Pod.Current != nil {
 		pod = &live.Pod.Current.Spec
 	}
 	const remedy = "exempt the shards in that webhook or policy"
 	if denied := drift.Denied(pod, s.Spec, s.Env); len(denied) > 0 {
-		result.Warn("%s runs with %s, which the policy denies and admission injects; %s", s.Subject(), strings.Join(denied, ", "), remedy)
+		r.Result.Warn("%s runs with %s, which the policy denies and admission injects; %s", s.Subject(), strings.Join(denied, ", "), remedy)
 	}
 	if broken := drift.Broken(live.Deployment, s.Spec); len(broken) > 0 {
-		result.Warn("admission has changed %s of %s, which a shard cannot work without; %s",
-			strings.Join(broken, ", "), s.Subject(), remedy)
+		r.Result.Warn("admission has changed %s of %s, which a shard cannot work without; %s", strings.Join(broken, ", "), s.Subject(), remedy)
 	}
 }

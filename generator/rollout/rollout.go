@@ -53,10 +53,9 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan, divert Divert) (halted b
 // mostUrgent returns the first need that any shard has, and all the shards that have it.
 func (ro *rollout) mostUrgent() (first need, shards []*shard) {
 	first = nothing
-	peers := ro.peers()
 	for _, s := range ro.shards {
 		var n need
-		switch n, s.obstacle = next(ro.situation(s, peers)); {
+		switch n, s.obstacle = next(ro.situation(s)); {
 		case n < first:
 			first = n
 			shards = []*shard{s}
@@ -113,7 +112,7 @@ func (ro *rollout) restart(ctx context.Context, s *shard) error {
 	}
 	err := give(ctx, ro.Run, s)
 	if begins && s.progress == refused {
-		advance(record, abandoned)
+		advance(record, settled)
 	}
 	return err
 }

@@ -4,30 +4,11 @@ import (
 	"slices"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// peers are the shards that can be in another's way.
-type peers struct {
-	undecided, down, untried []*shard
-}
-
-func (ro *rollout) peers() (p peers) {
-	for _, s := range ro.shards {
-		phase := s.record.Phase
-		switch {
-		case phase.OnTrial() && s.progress != refused, phase == state.New && s.progress == postponed && !s.diff.Any():
-			p.undecided = append(p.undecided, s)
-		case phase.InChange() && !s.Stopped && !ro.Fleet.UpAndWorking(s.Name()):
-			p.down = append(p.down, s)
-		case s.diff.Any() && !s.record.BusySince.IsZero():
-			p.untried = append(p.untried, s)
-		}
-	}
-	return p
-}
-
-func (ro *rollout) situation(s *shard, p peers) situation {
+func (ro *rollout) situation(s *shard) situation {
 	pod := ro.Fleet.Pod(s.Name())
 	seen := situation{
 		phase:     s.record.Phase,
@@ -49,7 +30,7 @@ func (ro *rollout) situation(s *shard, p peers) situation {
 		return seen
 	}
 	// A restart that began now has to leave its gate a fair share of the run.
-	seen.outOfTime = ro.Left() <= ro.Reserve()+ro.Settle || ro.Left() < min(GateTime(s.Spec)+ro.Reserve(), ro.Budget/2)
+	seen.outOfTime = ro.Left() <= ro.Reserve()+ro.Settle || ro.Left() < min(companion.StartTime(s.Spec)+ro.Reserve(), ro.Budget/2)
 	if s.record.Phase == state.Restoring { // the reserve is for this
 		seen.outOfTime = ro.Left() < ro.Reserve()/2
 	}
@@ -57,25 +38,26 @@ func (ro *rollout) situation(s *shard, p peers) situation {
 		seen.rival, seen.rivalLeaves = ro.Fleet.Rival(s.aim())
 	}
 
-	// No revision mends a draining shard. Its cure is a shard to drain to, so it must not keep an ailing one from being mended.
-	inTheWay := func(other *shard) bool { return other != s && (seen.verdict.Works() || !other.Draining) }
-	seen.undecided = firstName(p.undecided, inTheWay)
-	seen.down = firstName(p.down, inTheWay)
-	// A change that is under way elsewhere excuses no second shard from being down.
-	if s.record.Phase.InChange() && seen.down == "" {
-		seen.down = firstName(p.undecided, func(other *shard) bool { return inTheWay(other) && !ro.Fleet.UpAndWorking(other.Name()) })
+	for _, other := range slices.Backward(ro.shards) { // so that the first is named
+		// No revision mends a draining shard. Its cure is a shard to drain to, so it must not keep an ailing one from being mended.
+		inTheWay := seen.verdict.Works() || !other.Draining
+		switch phase := other.record.Phase; {
+		case other == s:
+		case phase.OnTrial() && other.progress != refused, phase == state.New && other.progress == postponed && !other.diff.Any():
+			if inTheWay {
+				seen.undecided = other.Name()
+			}
+			// A change that is under way elsewhere excuses no second shard from being down.
+			if inTheWay && s.record.Phase.InChange() && !ro.Fleet.UpAndWorking(other.Name()) {
+				seen.down = other.Name()
+			}
+		case phase.InChange() && inTheWay && !other.Stopped && !ro.Fleet.UpAndWorking(other.Name()):
+			seen.down = other.Name()
+		case other.diff.Any() && !other.record.BusySince.IsZero() && other.Controller() == s.Controller() && !ro.blameless(s):
+			seen.untried = other.Name()
+		}
 	}
-	seen.untried = firstName(p.untried, func(other *shard) bool {
-		return other != s && other.Controller() == s.Controller() && !ro.blameless(s)
-	})
 	return seen
-}
-
-func firstName(shards []*shard, match func(*shard) bool) string {
-	if i := slices.IndexFunc(shards, match); i >= 0 {
-		return shards[i].Name()
-	}
-	return ""
 }
 
 // blameless reports whether a shard that did not work before says nothing against

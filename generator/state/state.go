@@ -158,8 +158,11 @@ func (s *State) Shard(name string) *Shard {
 	return s.Shards[name]
 }
 
-// Parent returns the record of a parent's healing, adding one if need be.
-func (s *State) Parent(name string) *Healing {
+// Healing returns the record of a shard's or a parent's healing, adding one if need be.
+func (s *State) Healing(name string) *Healing {
+	if record := s.Shards[name]; record != nil {
+		return &record.Healing
+	}
 	if s.Parents == nil {
 		s.Parents = map[string]*Healing{}
 	}

@@ -5,6 +5,7 @@ package companion
 import (
 	"cmp"
 	"maps"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
@@ -115,4 +118,15 @@ func Claim(shard *appsv1.Deployment) *corev1.PersistentVolumeClaim {
 		claim.Spec.StorageClassName = &class
 	}
 	return claim
+}
+
+// StartTime is how long a shard may take to come up: for the old pod to stop,
+// the new one to be scheduled and pulled, and its startup probe to pass.
+func StartTime(d *appsv1.Deployment) time.Duration {
+	const toScheduleAndPull = 120
+	seconds := toScheduleAndPull + ptr.Deref(d.Spec.Template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	if _, c := Controller(d); c != nil && c.StartupProbe != nil {
+		seconds += int64(c.StartupProbe.InitialDelaySeconds + c.StartupProbe.FailureThreshold*c.StartupProbe.PeriodSeconds)
+	}
+	return time.Duration(seconds) * time.Second
 }
