@@ -54,7 +54,7 @@ func (r *reader) compare(ctx context.Context, want run.Want, live *manifest.Obje
 	}
 	wanted := manifest.ToObject(want.Manifest)
 	var right run.Comparison
-	if live != nil && !want.Adopt && !isUnfit(live) {
+	if live != nil && !want.Adopt && !needsRewrite(live) {
 		right.InSync = drift.InSync(wanted, live)
 	}
 	asLeft := right.InSync != "" && right.InSync == want.InSync
@@ -83,8 +83,8 @@ func (r *reader) compare(ctx context.Context, want run.Want, live *manifest.Obje
 	return c, nil
 }
 
-// isUnfit is true of a canary that has to be written again, whatever its spec.
-func isUnfit(live *manifest.Object) bool {
+// needsRewrite is true of a canary that has to be written again, whatever its spec.
+func needsRewrite(live *manifest.Object) bool {
 	return manifest.IsCanary(manifest.IDOf(live)) && (live.GetDeletionTimestamp() != nil || !isReady(live))
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
-// Live is the [run.Cluster] that acts on a real one.
+// Live is the [run.Cluster] that acts on a real cluster.
 type Live struct {
 	reader
 	lease *Lease
@@ -22,7 +22,7 @@ type Live struct {
 	waitingSince time.Time
 }
 
-// NewLive returns one that writes for as long as it holds the Lease.
+// NewLive returns a cluster that writes for as long as it holds the Lease.
 // Without a Lease and a store it can only read and ping.
 func NewLive(client *Client, policy, namespace string, scope Scope, lease *Lease, store *Store, log *slog.Logger) *Live {
 	return &Live{reader: newReader(client, policy, namespace, scope), lease: lease, store: store, log: log}

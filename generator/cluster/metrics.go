@@ -43,7 +43,7 @@ type sample struct {
 	Value  float64
 }
 
-// object returns the one that a sample of objectSeries is about.
+// object returns the Flux object that a sample of objectSeries is about.
 func (s sample) object() flux.Ref {
 	return flux.Ref{Kind: s.Labels["kind"], Namespace: s.Labels["namespace"], Name: s.Labels["name"]}
 }
@@ -127,7 +127,7 @@ func (r *reader) WorkerTime(ctx context.Context, controllers []*health.Controlle
 
 // activity is what a controller's own counters say of its canary's queue.
 type activity struct {
-	// reconciles counts those that ended with no error, and answers the requests that the API server granted.
+	// reconciles counts the reconciles that ended with no error, and answers the requests that the API server granted.
 	reconciles, answers float64
 	queued              float64
 }

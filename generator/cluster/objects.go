@@ -30,7 +30,7 @@ func (c *Client) objects(ctx context.Context, kind schema.GroupVersionKind, l li
 	return objects, err
 }
 
-// Services returns those of a namespace.
+// Services returns the Services of a namespace.
 func (c *Client) Services(ctx context.Context, namespace string) ([]*manifest.Object, error) {
 	return c.objects(ctx, manifest.ServiceKind, listing{resource: corev1.SchemeGroupVersion.WithResource("services"), namespace: namespace})
 }

@@ -33,7 +33,7 @@ type Preview struct {
 	written map[manifest.ID]string
 }
 
-// NewPreview returns one whose waits take no time.
+// NewPreview returns a preview whose waits take no time.
 func NewPreview(client *Client, policy, namespace string, scope Scope) *Preview {
 	return &Preview{
 		reader:  newReader(client, policy, namespace, scope),
@@ -237,7 +237,7 @@ func (p *Preview) Request(_ context.Context, objects []*flux.Object, request str
 	return make([]error, len(objects))
 }
 
-// edit replaces objects with changed copies, since the run may still hold the originals. It drops those that become nil.
+// edit replaces objects with changed copies, since the run may still hold the originals. It drops an object that becomes nil.
 func (p *Preview) edit(change func(flux.Object) *flux.Object) {
 	for kind, objects := range p.objects {
 		for i, o := range objects {

@@ -89,7 +89,7 @@ func (s *Store) Delete(ctx context.Context) error {
 	return s.client.Delete(ctx, s.stored)
 }
 
-// Policies names those that have left a state or a canary in a namespace.
+// Policies names the policies that have left a state or a canary in a namespace.
 func (c *Client) Policies(ctx context.Context, namespace string) ([]string, error) {
 	var names []string
 	note := func(m *metav1.PartialObjectMetadata) {

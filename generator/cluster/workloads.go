@@ -18,7 +18,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
-// Deployment is a live one, and the JSON that it was read from, which may hold newer fields.
+// Deployment is a live Deployment, and the JSON that it was read from, which may hold newer fields.
 type Deployment struct {
 	appsv1.Deployment
 	JSON []byte
@@ -32,7 +32,7 @@ func (d *Deployment) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// Object returns the whole of it.
+// Object returns the whole Deployment, newer fields included.
 func (d *Deployment) Object() (*manifest.Object, error) {
 	var u untyped
 	err := u.UnmarshalJSON(d.JSON)
@@ -40,12 +40,12 @@ func (d *Deployment) Object() (*manifest.Object, error) {
 	return &u.Object, err
 }
 
-// EachDeployment visits those of one namespace or, for "", of all.
+// EachDeployment visits the Deployments of one namespace or, for "", of all.
 func (c *Client) EachDeployment(ctx context.Context, namespace string, visit func(*Deployment)) error {
 	return each(ctx, c, listing{resource: appsv1.SchemeGroupVersion.WithResource("deployments"), namespace: namespace}, visit)
 }
 
-// EachPod visits those of a namespace that match a label selector.
+// EachPod visits the pods of a namespace that match a label selector.
 func (c *Client) EachPod(ctx context.Context, namespace, selector string, visit func(*corev1.Pod)) error {
 	return each(ctx, c, listing{resource: corev1.SchemeGroupVersion.WithResource("pods"), namespace: namespace, selector: selector}, visit)
 }

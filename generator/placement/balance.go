@@ -21,7 +21,7 @@ func (w Weight) on(controller int) int {
 type Tenant struct {
 	Name   string
 	Weight Weight
-	// Key is the one that it belongs on so far, if any.
+	// Key is where the tenant belongs so far, if any.
 	Key string
 	// Pin is the key that it must be on, if any.
 	Pin string
@@ -78,8 +78,8 @@ func Balance(tenants []Tenant, shards []Shard, limits Limits) (assignments []Ass
 	return assignments
 }
 
-// scales hold each tenant in the bin of a key.
-type scales struct {
+// balancer holds each tenant in the bin of a key.
+type balancer struct {
 	bins    []*bin
 	tenants []*placed
 	// totals is the whole load on each controller.
@@ -97,8 +97,8 @@ type placed struct {
 	reason Reason
 }
 
-func newScales(tenants []Tenant, shards []Shard) *scales {
-	s := &scales{totals: make(Weight, len(flux.Controllers))}
+func newScales(tenants []Tenant, shards []Shard) *balancer {
+	s := &balancer{totals: make(Weight, len(flux.Controllers))}
 	for _, shard := range shards {
 		b := &bin{Shard: shard, load: make(Weight, len(s.totals))}
 		b.load.add(shard.Fixed, 1)
@@ -123,7 +123,7 @@ func (w Weight) add(other Weight, times int) {
 }
 
 // overlap is how much two loads fall on the same controllers. Each controller counts alike, however much work it has.
-func (s *scales) overlap(a, b Weight) (sum float64) {
+func (s *balancer) overlap(a, b Weight) (sum float64) {
 	for controller, load := range a {
 		if total := float64(s.totals[controller]); total > 0 {
 			sum += float64(load) * float64(b.on(controller)) / (total * total)
@@ -142,7 +142,7 @@ func (t *placed) put(b *bin, reason Reason) {
 }
 
 // putAtHome finds the shard that a tenant already belongs on, if there is one.
-func (s *scales) putAtHome(t *placed) {
+func (s *balancer) putAtHome(t *placed) {
 	for _, b := range s.bins {
 		switch {
 		// A tenant on its pin stays there even while that is down.
@@ -156,7 +156,7 @@ func (s *scales) putAtHome(t *placed) {
 }
 
 // bestFor returns the Ready bin that is lightest on the controllers that a weight falls on, or nil.
-func (s *scales) bestFor(w Weight) (best *bin) {
+func (s *balancer) bestFor(w Weight) (best *bin) {
 	for _, b := range s.bins {
 		if b.Ready && (best == nil || s.overlap(w, b.load) < s.overlap(w, best.load)) {
 			best = b

@@ -18,7 +18,7 @@ type birthTable struct {
 	shared []string
 	kinds  []flux.Kind
 
-	// ours are the keys that no applier may change. open are those that an unknown tenant may get.
+	// ours are the keys that no applier may change. open are the keys that an unknown tenant may get.
 	ours, open []string
 	tenants    map[string]string
 	// exceptions are objects, and so their followers, that are apart from their tenant.
@@ -62,7 +62,7 @@ func births(r *router, c *census) birthTable {
 		}
 	}
 
-	placed := those(c.items, func(it *item) bool { return it.tenant != "" })
+	placed := filter(c.items, func(it *item) bool { return it.tenant != "" })
 	onShards := map[string]bool{}
 	for _, it := range placed {
 		onShards[it.tenant] = onShards[it.tenant] || it.key != ""

@@ -18,6 +18,7 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
+	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/policy"
 	"github.com/flux-shardgen/shardgen/generator/state"
@@ -46,6 +47,7 @@ func TestThePolicyFitsWhicheverVersionIsServed(t *testing.T) {
 
 // Making this many tenants takes minutes, so the table is made by hand. The benchmarks place 2,000.
 func TestTenThousandTenantsFitTheStateAndTheAdmissionPolicy(t *testing.T) {
+	fixture.Long(t)
 	box, err := sandbox.Start(sandbox.CRDs())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, box.Stop()) })

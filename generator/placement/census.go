@@ -19,7 +19,7 @@ type census struct {
 	tenancy plan.Tenancy
 	items   []*item
 	groups  []*group
-	// kinds are those that are placed.
+	// kinds are the placed kinds.
 	kinds []flux.Kind
 	// delivering names the objects that bring Flux, shardgen or the bundle, whether or not they exist.
 	delivering []string
@@ -124,7 +124,7 @@ func keyedBy(o *flux.Object, label string) string {
 
 // placedByUs returns the objects that have a key which shardgen gave them.
 func (c *census) placedByUs() []*item {
-	return those(c.items, func(it *item) bool {
+	return filter(c.items, func(it *item) bool {
 		return it.key != "" && !it.foreign && !it.gone && keyedBy(it.Object, c.label) == ""
 	})
 }
@@ -134,7 +134,7 @@ const cozystackShardLabel = "internal.cozystack.io/flux-shard"
 
 // readHints finds where Cozystack had put the tenants that the table lacks.
 func (c *census) readHints(ctx context.Context, k *keys) {
-	unplaced := those(c.items, func(it *item) bool {
+	unplaced := filter(c.items, func(it *item) bool {
 		return it.tenant != "" && k.State.Tenants[it.tenant] == "" && it.key != "" && it.key == k.spec.Intake
 	})
 	if len(unplaced) == 0 {

@@ -69,7 +69,7 @@ func unfetched(items []*item, fleet *health.Fleet) *item {
 	// retries is about how long Flux goes on with a fetch that cannot connect.
 	const retries = 3 * time.Minute
 	last := lastSuccess(items, state.Pilot{})
-	for _, it := range those(items, (*item).Unfetched) {
+	for _, it := range filter(items, (*item).Unfetched) {
 		began := it.Heartbeat.Add(-retries)
 		wasOut := func(c *health.Controller) bool {
 			return !fleet.VerdictOn(c).Works() || c.Deployment.Pod.Started.After(began)
@@ -95,7 +95,7 @@ func suspects(items []*item, known []string, pod health.Pod, now time.Time) (nam
 			names = append(names, it.String())
 		}
 	}
-	for _, it := range those(items, func(it *item) bool { return tenants[it.owner] && !it.Observed && !it.Suspended }) {
+	for _, it := range filter(items, func(it *item) bool { return tenants[it.owner] && !it.Observed && !it.Suspended }) {
 		names = append(names, it.String())
 	}
 	return sorted(names)

@@ -30,7 +30,7 @@ func (c *census) relate(fleet *health.Fleet, protected bool, refused map[string]
 	}
 	for _, g := range c.groups {
 		if i := slices.IndexFunc(g.items, (*item).immovable); i >= 0 {
-			g.anchor = g.items[i]
+			g.tiedTo = g.items[i]
 		}
 	}
 }

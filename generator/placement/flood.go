@@ -32,8 +32,8 @@ type flood struct {
 // floodOn returns the flood on a controller, which has no tenants if its workers are not taken.
 func floodOn(c *health.Controller, items []*item, now time.Time) flood {
 	f := flood{tenants: map[string]bool{}}
-	items = those(items, func(it *item) bool { return it.kind.Role == flux.Consumer && c.Serves(it.Object) })
-	holders := those(items, func(it *item) bool { return c.Holds(it.Object, now) })
+	items = filter(items, func(it *item) bool { return it.kind.Role == flux.Consumer && c.Serves(it.Object) })
+	holders := filter(items, func(it *item) bool { return c.Holds(it.Object, now) })
 	// A worker that is between two objects shows on neither.
 	if 2*len(holders) < c.Workers() {
 		return f
@@ -43,11 +43,11 @@ func floodOn(c *health.Controller, items []*item, now time.Time) flood {
 		f.slow = f.slow || now.Sub(it.Heartbeat) >= slow
 	}
 	if len(f.tenants) > 1 {
-		for _, it := range cameWith(holders, those(items, func(it *item) bool { return !it.Ready || !it.Observed })) {
+		for _, it := range cameWith(holders, filter(items, func(it *item) bool { return !it.Ready || !it.Observed })) {
 			f.tenants[it.owner] = true
 		}
 	}
-	if len(those(items, func(it *item) bool { return f.tenants[it.owner] && wantsWorker(it, now) })) < c.Workers() {
+	if len(filter(items, func(it *item) bool { return f.tenants[it.owner] && wantsWorker(it, now) })) < c.Workers() {
 		clear(f.tenants)
 	}
 	return f
@@ -81,9 +81,9 @@ func wantsWorker(it *item, now time.Time) bool {
 func arrivals(k *keys, c *census) map[string]flood {
 	floods := map[string]flood{}
 	for _, controller := range k.controllers {
-		for _, door := range []*health.Controller{k.Fleet.Parent(controller, c.label, ""), k.Fleet.Shard(owner.ShardName(controller, k.spec.Intake))} {
-			if door != nil && len(floods[controller].tenants) == 0 {
-				floods[controller] = floodOn(door, c.items, k.Now())
+		for _, entry := range []*health.Controller{k.Fleet.Parent(controller, c.label, ""), k.Fleet.Shard(owner.ShardName(controller, k.spec.Intake))} {
+			if entry != nil && len(floods[controller].tenants) == 0 {
+				floods[controller] = floodOn(entry, c.items, k.Now())
 			}
 		}
 	}
@@ -105,10 +105,10 @@ func noteFloods(k *keys, c *census, t table, arriving map[string]flood) {
 			incoming := arriving[controller]
 			var tenants []string
 			wanted := 0
-			for _, it := range those(c.items, func(it *item) bool { return it.Controller == controller && it.kind.Role == flux.Consumer }) {
+			for _, it := range filter(c.items, func(it *item) bool { return it.Controller == controller && it.kind.Role == flux.Consumer }) {
 				known := slices.Contains(record.Fitness.Flood, it.owner)
 				here := it.key == key && (known || own.slow && own.tenants[it.owner] || incoming.slow && incoming.tenants[it.owner])
-				coming := k.isDoor(it.key) && t.keys[it.tenant] == key && !it.InFlight && (known || incoming.slow && incoming.tenants[it.owner])
+				coming := k.isBirthKey(it.key) && t.keys[it.tenant] == key && !it.InFlight && (known || incoming.slow && incoming.tenants[it.owner])
 				if (here || coming) && wantsWorker(it, k.Now()) {
 					wanted++
 				}
@@ -124,8 +124,8 @@ func noteFloods(k *keys, c *census, t table, arriving map[string]flood) {
 	}
 }
 
-// isDoor reports whether a key is one that objects are only born on.
-func (k *keys) isDoor(key string) bool { return key == "" || key == k.spec.Intake }
+// isBirthKey reports whether objects are only born on a key, and never belong on it.
+func (k *keys) isBirthKey(key string) bool { return key == "" || key == k.spec.Intake }
 
 // repeatsSlowWork reports whether a move would have a Kustomization wait on its health checks once more than it would anyway.
 func repeatsSlowWork(it *item, now time.Time) bool {

@@ -44,11 +44,11 @@ func Forecast(l Layout) Outlook {
 	keys := l.Policy.Keys()
 	c := newCensus(l, l.Policy.Spec.Placement, l.Policy.Spec.Shards.KeyLabel, plan.PlacedKinds(l.Policy), keys)
 	c.relate(l.Fleet, l.Admission, nil, time.Time{})
-	movable := those(c.items, func(it *item) bool {
-		return it.tenant != "" && it.group.anchor == nil && it.group.parentReader((*item).immovable) == nil
+	movable := filter(c.items, func(it *item) bool {
+		return it.tenant != "" && it.group.tiedTo == nil && it.group.parentReader((*item).immovable) == nil
 	})
 	if l.Policy.IsAuto() {
-		consumers := those(movable, func(it *item) bool { return it.kind.Role == flux.Consumer })
+		consumers := filter(movable, func(it *item) bool { return it.kind.Role == flux.Consumer })
 		keys = policy.NumberedKeys(plan.Size(*l.Policy.Spec.Shards.Auto, 0, len(consumers)))
 	}
 

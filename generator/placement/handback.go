@@ -17,7 +17,7 @@ import (
 // HandBack returns the objects of a policy's shards to their parents, for an uninstall.
 func HandBack(ctx context.Context, r *run.Run) error {
 	label, watches := formerWatches(r)
-	// Only a run with a check gives the parents canaries. One that has none is judged by its readiness.
+	// Only a run with a check gives the parents canaries. A parent with no canary is judged by its readiness.
 	if r.Wait {
 		if err := r.Ask(ctx, r.Fleet.UnaskedParents(), r.Left()/2); err != nil {
 			return err
@@ -42,19 +42,19 @@ func HandBack(ctx context.Context, r *run.Run) error {
 	}
 	c.relate(r.Fleet, false, r.State.Placement.Refused, r.Now())
 	for _, it := range c.items {
-		switch anchor := it.group.anchor; {
+		switch tiedTo := it.group.tiedTo; {
 		case it.key == "" || it.foreign:
 		case it.fixed != "":
 			it.leave(it.fixed)
-		case anchor != nil && anchor.key != "":
-			it.leave("it must share the key of " + anchor.String())
+		case tiedTo != nil && tiedTo.key != "":
+			it.leave("it must share the key of " + tiedTo.String())
 		default:
 			it.queue("", HandedBack)
 		}
 	}
 	defer c.report(r)
 	m := newMover(r, c, r.Fleet.UpAndWorking) // only a move that is undone leads to a shard
-	m.staying = func(string) bool { return false }
+	m.isKept = func(string) bool { return false }
 	m.patient = true
 	return m.moveAll(ctx)
 }

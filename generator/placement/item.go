@@ -17,7 +17,7 @@ type item struct {
 	owner, tenant, stays string
 	// returning is true if shardgen gave it its key, and no longer places it.
 	returning bool
-	// key is the one that it has now, and from the one that it had. "" is the parent's.
+	// key is the object's key now, and from its key when the pass began. "" is the parent's.
 	key, from string
 	// foreign is true if its key is someone else's, and orphan if that is nobody's.
 	foreign, orphan bool
@@ -29,12 +29,12 @@ type item struct {
 	// partners are the sources that it reads, or the consumers that read it, where the parent cannot fetch from a shard.
 	partners []*item
 	gone     bool
-	journey
+	moveState
 }
 
 func (it *item) immovable() bool { return it.fixed != "" || it.tenant == "" && !it.returning }
 
-// shard names the one that its key leads to.
+// shard names the shard that the object's key leads to.
 func (it *item) shard() string { return owner.ShardName(it.Controller, it.key) }
 
 func (it *item) move() run.Move {
@@ -52,8 +52,8 @@ func (it *item) forget() {
 	}
 }
 
-// party is what has to be free to move for an item to set off: with a repository, its whole group.
-func (it *item) party() []*item {
+// movingSet is what has to be free to move for an item to set off: with a repository, its whole group.
+func (it *item) movingSet() []*item {
 	if it.kind.Role == flux.Repository {
 		return it.group.items
 	}
@@ -68,7 +68,7 @@ func index(items []*item) map[flux.Ref]*item {
 	return byRef
 }
 
-func those(items []*item, match func(*item) bool) (found []*item) {
+func filter(items []*item, match func(*item) bool) (found []*item) {
 	for _, it := range items {
 		if match(it) {
 			found = append(found, it)
@@ -81,8 +81,8 @@ func those(items []*item, match func(*item) bool) (found []*item) {
 type group struct {
 	// items has repositories before followers.
 	items []*item
-	// anchor is one of them that cannot move, which the rest then follow.
-	anchor *item
+	// tiedTo is a member that cannot move, which the rest then follow.
+	tiedTo *item
 }
 
 func (g *group) leader() *item { return g.items[0] }
@@ -98,7 +98,7 @@ func link(items []*item, byRef map[flux.Ref]*item) (groups []*group) {
 		it.group = &group{items: []*item{it}}
 	}
 	credentials := map[string][]flux.Ref{}
-	for _, it := range those(items, func(it *item) bool { return it.kind == flux.HelmRepository }) {
+	for _, it := range filter(items, func(it *item) bool { return it.kind == flux.HelmRepository }) {
 		credentials[it.Namespace] = append(credentials[it.Namespace], it.Ref)
 	}
 	for _, it := range items {

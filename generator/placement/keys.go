@@ -19,7 +19,7 @@ type keys struct {
 	*run.Run
 	plan *plan.Plan
 	spec *policy.Placement
-	// kinds are those that are placed, and controllers those that serve them.
+	// kinds are the placed kinds, and controllers serve them.
 	kinds       []flux.Kind
 	controllers []string
 	states      map[string]KeyState
@@ -84,7 +84,7 @@ func (k *keys) ours() []string {
 
 // askDestinations pings the controllers that could be given a census's queued objects. Ready proves little.
 func (k *keys) askDestinations(ctx context.Context, c *census) error {
-	queued := those(c.items, isQueued)
+	queued := filter(c.items, isQueued)
 	if len(queued) == 0 || !k.Wait {
 		return nil
 	}

@@ -27,11 +27,11 @@ var errUndone = errors.New("admission put its key back")
 type mover struct {
 	*run.Run
 	*census
-	// takesWork reports whether a shard may be given an object, and staying whether it is not about to be pruned.
-	takesWork, staying func(shard string) bool
+	// takesWork reports whether a shard may be given an object, and isKept whether it is not about to be pruned.
+	takesWork, isKept func(shard string) bool
 	// protected is true if admission keeps appliers from putting a label back.
 	protected bool
-	// patient has it wait a while for objects in flight, as well as for those that it has moved.
+	// patient has the mover wait a while for objects in flight, as well as for moved objects.
 	patient bool
 
 	moved, total int
@@ -45,7 +45,7 @@ func newMover(r *run.Run, c *census, takesWork func(string) bool) *mover {
 
 // moveAll moves all that can move, and then mends the groups that could move only in part.
 func (m *mover) moveAll(ctx context.Context) error {
-	m.total = m.moved + len(those(m.items, isQueued))
+	m.total = m.moved + len(filter(m.items, isQueued))
 	for round := 0; ; round++ {
 		cutShort, err := m.moveInOrder(ctx)
 		if err != nil {
@@ -74,7 +74,7 @@ func (m *mover) moveAll(ctx context.Context) error {
 
 // moveInOrder reports whether a phase had to leave objects in flight without waiting for them.
 func (m *mover) moveInOrder(ctx context.Context) (cutShort bool, err error) {
-	phases := order(those(m.items, isQueued))
+	phases := order(filter(m.items, isQueued))
 	for i, items := range phases {
 		p := newPhase(items, slices.Concat(phases[i+1:]...))
 		if err := m.refetch(ctx, items); err != nil {
@@ -112,7 +112,7 @@ func (m *mover) movePhase(ctx context.Context, p *phase) error {
 			return err
 		}
 		m.lookAgain(ctx, awaited)
-		for _, it := range those(p.items, func(it *item) bool { return it.progress == blocked }) {
+		for _, it := range filter(p.items, func(it *item) bool { return it.progress == blocked }) {
 			it.resume()
 		}
 	}
@@ -201,11 +201,11 @@ func (m *mover) record(it *item, result run.Relabelled) {
 func (m *mover) undoSplits() (back []*item) {
 	for _, g := range m.groups {
 		i := slices.IndexFunc(g.items, func(it *item) bool { return it.progress == left && it.key != it.to })
-		if i < 0 || g.anchor != nil {
+		if i < 0 || g.tiedTo != nil {
 			continue
 		}
 		stuck := g.items[i]
-		ahead := those(g.items, func(it *item) bool { return it.key != it.from && it.key != stuck.key })
+		ahead := filter(g.items, func(it *item) bool { return it.key != it.from && it.key != stuck.key })
 		for _, it := range ahead {
 			it.retreat(stuck.key, it.reason)
 			it.undoes = stuck

@@ -81,11 +81,11 @@ func delivering(l Layout, label string, byRef map[flux.Ref]*item) []string {
 func (c *census) staying() (all []state.Staying) {
 	counts := map[string]int{}
 	for _, it := range c.items {
-		switch anchor := it.group.anchor; {
+		switch tiedTo := it.group.tiedTo; {
 		case it.key != "" || it.gone || it.foreign:
 		case it.stays != "":
 			counts[it.stays]++
-		case anchor != nil && anchor != it:
+		case tiedTo != nil && tiedTo != it:
 			counts["it must share the key of an object that stays"]++
 		case it.group.parentReader((*item).immovable) != nil:
 			counts["the parent reads it, and cannot fetch from a shard"]++

@@ -39,7 +39,7 @@ func (p *phase) isNeeded(it *item) bool {
 // nextSecond returns when the queued consumers may move. Heartbeats are in whole
 // seconds, so within the second of its last one, a new controller's would not show.
 func (p *phase) nextSecond(now time.Time) (until time.Time) {
-	for _, it := range those(p.items, isQueued) {
+	for _, it := range filter(p.items, isQueued) {
 		next := it.Heartbeat.Add(time.Second)
 		if it.Beats && now.Sub(it.Heartbeat).Abs() < time.Second && p.isNeeded(it) && next.After(until) {
 			until = next
@@ -52,14 +52,14 @@ func (p *phase) nextSecond(now time.Time) (until time.Time) {
 func (m *mover) awaited(p *phase) (awaited []*item) {
 	for _, it := range p.items {
 		// A source's artifact must not be left on a shard that is pruned next.
-		leavesShard := it.Stored && it.from != "" && !m.staying(owner.ShardName(it.Controller, it.from))
+		leavesShard := it.Stored && it.from != "" && !m.isKept(owner.ShardName(it.Controller, it.from))
 		switch {
 		case it.progress == unconfirmed && expectsSign(it) && (p.isNeeded(it) || leavesShard):
 			awaited = append(awaited, it)
 		case it.progress == unconfirmed:
 			it.arrive()
 		case it.progress == blocked && m.patient && !p.splits:
-			awaited = append(awaited, it.party()...)
+			awaited = append(awaited, it.movingSet()...)
 		}
 	}
 	return awaited
@@ -136,7 +136,7 @@ func (p *phase) close(waited bool) (cutShort bool) {
 			stalled[it.owner] = it
 		}
 	}
-	for _, it := range those(p.later, isQueued) {
+	for _, it := range filter(p.later, isQueued) {
 		leader := it.group.leader()
 		follows := it.kind.Role == flux.Follower && leader.key == it.to
 		if follows && leader.kind == flux.ImageRepository && leader.progress == unconfirmed && waited {

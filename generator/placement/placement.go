@@ -33,7 +33,7 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) error {
 	if err := r.Look(ctx); err != nil {
 		return err
 	}
-	placer := &placer{keys: newKeys(r, p), flown: map[string]bool{}, grounded: map[string]string{}}
+	placer := &placer{keys: newKeys(r, p), piloted: map[string]bool{}, noPilot: map[string]string{}}
 	defer reportUnfit(placer.keys)
 	for ; ; placer.passes++ {
 		again, err := placer.pass(ctx)
@@ -43,7 +43,7 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) error {
 		if again {
 			continue
 		}
-		if !placer.crowded || !r.Scheduled() || !r.PingAll || r.Budget-r.Left() >= lingerUntil {
+		if !placer.birthsFlooded || !r.Scheduled() || !r.PingAll || r.Budget-r.Left() >= lingerUntil {
 			return nil
 		}
 		if err := r.Sleep(ctx, "new objects to take off the flooded parent", r.Now().Add(lingerEvery)); err != nil {
@@ -56,11 +56,11 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) error {
 type placer struct {
 	*keys
 	passes, followUps int
-	// flown names the shards that have had a pilot. grounded says why an object, or any of a tenant's, could not be one.
-	flown    map[string]bool
-	grounded map[string]string
-	// crowded is true if a flood holds the workers where objects are born.
-	crowded bool
+	// piloted names the shards that have had a pilot. noPilot says why an object, or any of a tenant's, could not be one.
+	piloted map[string]bool
+	noPilot map[string]string
+	// birthsFlooded is true if a flood holds the workers where objects are born.
+	birthsFlooded bool
 }
 
 // pass looks at the objects, and moves either pilots or all that is to move. It reports whether there is more to do at once.
@@ -85,19 +85,19 @@ func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	r.commit(k)
 
 	m := newMover(k.Run, c, k.hasAnswered)
-	m.staying = k.plan.Wants
+	m.isKept = k.plan.Wants
 	// An admission policy that is unwanted, or out of date, may key an object that the census did not see.
 	hadAdmission := k.Fleet.Owned(manifest.AdmissionIDs(k.Fleet.Policy)[0]) != nil
 	defer func() { c.conclude(k, hadAdmission && !m.protected) }()
 	for _, it := range c.items {
 		it.stay(it.key)
 	}
-	flights := p.flights(c, r.table)
-	if k.refresh(); len(flights) == 0 {
+	proofs := p.proofs(c, r.table)
+	if k.refresh(); len(proofs) == 0 {
 		r = newRouter(k, c, r.table, r.arriving)
 		r.aim(c)
-		for _, it := range those(c.items, func(it *item) bool { return p.grounded[it.String()] != "" && !isQueued(it) }) {
-			it.leave(p.grounded[it.String()])
+		for _, it := range filter(c.items, func(it *item) bool { return p.noPilot[it.String()] != "" && !isQueued(it) }) {
+			it.leave(p.noPilot[it.String()])
 		}
 	}
 	// Admission comes first, since it has to hold the labels that appliers would put back.
@@ -109,11 +109,11 @@ func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if len(flights) > 0 {
-		return true, p.fly(ctx, m, flights)
+	if len(proofs) > 0 {
+		return true, p.runPilots(ctx, m, proofs)
 	}
 
-	m.patient = k.State.Placement.Reclaims && !p.crowded || slices.ContainsFunc(c.items, func(it *item) bool { return it.reason == Reason(Cordoned) })
+	m.patient = k.State.Placement.Reclaims && !p.birthsFlooded || slices.ContainsFunc(c.items, func(it *item) bool { return it.reason == Reason(Cordoned) })
 	if err := k.askDestinations(ctx, c); err != nil {
 		return false, err
 	}
@@ -139,7 +139,7 @@ func (p *placer) route(c *census) *router {
 	observe(k, c)
 	k.refresh()
 	arriving := arrivals(k, c)
-	p.crowded = slices.ContainsFunc(k.controllers, func(controller string) bool { return len(arriving[controller].tenants) > 0 })
+	p.birthsFlooded = slices.ContainsFunc(k.controllers, func(controller string) bool { return len(arriving[controller].tenants) > 0 })
 	limits := Limits{Threshold: ptr.Deref(k.spec.Rebalance.Threshold, 0)}
 	if p.passes == 0 { // the budget is the whole run's
 		limits.Budget = ptr.Deref(k.spec.Rebalance.Budget, 0)

@@ -1,7 +1,7 @@
 package placement
 
-// journey is an object's move. Only the methods in this file change its progress.
-type journey struct {
+// moveState is an object's move. Only the methods in this file change its progress.
+type moveState struct {
 	to       string
 	reason   Reason
 	progress progress
@@ -21,15 +21,15 @@ type journey struct {
 	// retreats is true if it is going back to where it worked, and undoes is the object that could not follow it.
 	retreats bool
 	undoes   *item
-	// released is true once the process that had it in hand has been killed.
-	released bool
+	// holderKilled is true once the process that had it in hand has been killed.
+	holderKilled bool
 }
 
 // progress is how far a move has come.
 type progress int
 
 const (
-	staying progress = iota
+	unmoved progress = iota
 	queued
 	// blocked cannot move this instant, and may in the next.
 	blocked
@@ -42,49 +42,49 @@ const (
 func isQueued(it *item) bool { return it.progress == queued }
 
 // stay says where an object belongs, with no move to take it there.
-func (j *journey) stay(key string) { *j = journey{to: key} }
+func (s *moveState) stay(key string) { *s = moveState{to: key} }
 
-func (j *journey) queue(to string, reason Reason) {
-	*j = journey{to: to, reason: reason, progress: queued}
+func (s *moveState) queue(to string, reason Reason) {
+	*s = moveState{to: to, reason: reason, progress: queued}
 }
 
-func (j *journey) retreat(to string, reason Reason) {
-	j.queue(to, reason)
-	j.retreats = true
+func (s *moveState) retreat(to string, reason Reason) {
+	s.queue(to, reason)
+	s.retreats = true
 }
 
-func (j *journey) block(obstacle string) {
-	j.progress = blocked
-	j.obstacle = obstacle
+func (s *moveState) block(obstacle string) {
+	s.progress = blocked
+	s.obstacle = obstacle
 }
 
 // resume queues again an object that was blocked, or was left for another round.
-func (j *journey) resume() {
-	if j.progress == blocked || j.progress == left && j.retryable {
-		j.progress = queued
-		j.retryable = false
+func (s *moveState) resume() {
+	if s.progress == blocked || s.progress == left && s.retryable {
+		s.progress = queued
+		s.retryable = false
 	}
 }
 
-func (j *journey) leave(obstacle string) {
-	j.progress = left
-	j.obstacle = obstacle
+func (s *moveState) leave(obstacle string) {
+	s.progress = left
+	s.obstacle = obstacle
 }
 
 // putOff leaves an object for this round only.
-func (j *journey) putOff(obstacle string) {
-	j.leave(obstacle)
-	j.retryable = true
+func (s *moveState) putOff(obstacle string) {
+	s.leave(obstacle)
+	s.retryable = true
 }
 
-func (j *journey) refuse(err error) {
-	j.leave(err.Error())
-	j.err = err
+func (s *moveState) refuse(err error) {
+	s.leave(err.Error())
+	s.err = err
 }
 
-func (j *journey) depart(wasReady bool) {
-	j.progress = unconfirmed
-	j.wasReady = wasReady
+func (s *moveState) depart(wasReady bool) {
+	s.progress = unconfirmed
+	s.wasReady = wasReady
 }
 
-func (j *journey) arrive() { j.progress = arrived }
+func (s *moveState) arrive() { s.progress = arrived }

@@ -4,7 +4,7 @@ import "slices"
 
 // rebalance moves tenants until no gap passes the threshold. Every move makes the fleet more even as
 // a whole, so it ends; and it ends only where no move is left, so planning again from its result moves nothing.
-func (s *scales) rebalance(limits Limits) {
+func (s *balancer) rebalance(limits Limits) {
 	for budget, moved := limits.Budget, true; moved; {
 		moved = false
 		for controller := range s.totals {
@@ -24,7 +24,7 @@ func (s *scales) rebalance(limits Limits) {
 
 // bestMove picks a tenant for a controller's lightest shard: the heaviest that takes neither shard past the mean
 // or, if there is none, the lightest that narrows a gap. Not overshooting keeps the moves close to the fewest possible.
-func (s *scales) bestMove(controller, threshold int, budgetLeft bool) (lightest *placed, to *bin) {
+func (s *balancer) bestMove(controller, threshold int, budgetLeft bool) (lightest *placed, to *bin) {
 	if to = s.bestFor(append(make(Weight, controller), 1)); to == nil || s.totals[controller] == 0 {
 		return nil, nil
 	}
@@ -56,7 +56,7 @@ func (s *scales) bestMove(controller, threshold int, budgetLeft bool) (lightest 
 }
 
 // evens reports whether a move narrows the gaps between two bins, over all controllers together.
-func (s *scales) evens(t *placed, to *bin) bool {
+func (s *balancer) evens(t *placed, to *bin) bool {
 	const rounding = 1e-12
 	gaps := slices.Clone(t.bin.load)
 	gaps.add(to.load, -1)

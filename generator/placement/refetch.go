@@ -19,17 +19,17 @@ import (
 func (m *mover) refetch(ctx context.Context, items []*item) error {
 	var asked []*item
 	j := newJudge(m)
-	for _, it := range those(items, func(it *item) bool { return isQueued(it) && it.kind.Stores && it.kind.Role != flux.Follower }) {
+	for _, it := range filter(items, func(it *item) bool { return isQueued(it) && it.kind.Stores && it.kind.Role != flux.Follower }) {
 		// Going back is no risk, and a dead controller serves no artifact.
 		if it.retreats || it.fetched || j.situation(it).lasting(it) != "" || !m.isServed(it) {
 			continue
 		}
-		for _, member := range those(it.party(), func(member *item) bool { return member.Stored && !member.fetched && member.key == it.key }) {
+		for _, member := range filter(it.movingSet(), func(member *item) bool { return member.Stored && !member.fetched && member.key == it.key }) {
 			member.fetched = true
 			asked = append(asked, member)
 		}
 	}
-	waiting := those(asked, func(it *item) bool { return it.Waiting == "" && patienceOf(m.Run) > 0 })
+	waiting := filter(asked, func(it *item) bool { return it.Waiting == "" && patienceOf(m.Run) > 0 })
 	if err := m.awaitFetches(ctx, waiting); err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (m *mover) refetch(ctx context.Context, items []*item) error {
 		case it.request != "" && !it.answered():
 			obstacle = it.String() + " has yet to be fetched afresh"
 		}
-		for _, member := range those(it.group.items, isQueued) {
+		for _, member := range filter(it.group.items, isQueued) {
 			if obstacle != "" && member.key == it.key {
 				member.leave(obstacle)
 			}
@@ -76,7 +76,7 @@ func (m *mover) awaitFetches(ctx context.Context, items []*item) error {
 	}
 	// A long queue is waited for as long as it moves.
 	for until := m.Within(patienceOf(m.Run)); ; {
-		waiting := those(items, func(it *item) bool { return it.err == nil && !it.gone && !it.answered() })
+		waiting := filter(items, func(it *item) bool { return it.err == nil && !it.gone && !it.answered() })
 		if len(waiting) < len(items) {
 			until = m.Within(patienceOf(m.Run))
 		}

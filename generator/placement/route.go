@@ -23,19 +23,19 @@ type router struct {
 	arriving map[string]flood
 	// loads counts each shard's objects, with the moves that have been chosen.
 	loads map[string]int
-	// refuges holds the open key that stands in for a tenant's home.
-	refuges map[lodger]string
+	// standIns holds the open key that stands in for a tenant's home.
+	standIns map[workload]string
 }
 
-// lodger is one tenant's objects of one controller.
-type lodger struct{ controller, tenant string }
+// workload is one tenant's objects of one controller.
+type workload struct{ controller, tenant string }
 
 func newRouter(k *keys, c *census, t table, arriving map[string]flood) *router {
-	r := &router{keys: k, table: t, arriving: arriving, loads: map[string]int{}, refuges: map[lodger]string{}}
+	r := &router{keys: k, table: t, arriving: arriving, loads: map[string]int{}, standIns: map[workload]string{}}
 	for _, it := range c.items {
 		r.loads[it.shard()]++
 		if it.tenant != "" && it.key != t.keys[it.tenant] && slices.Contains(k.plan.Keys, it.key) && k.state(it.Controller, it.key) == Open {
-			r.refuges[lodger{it.Controller, it.tenant}] = it.key
+			r.standIns[workload{it.Controller, it.tenant}] = it.key
 		}
 	}
 	return r
@@ -49,7 +49,7 @@ func (r *router) aim(c *census) {
 		for _, it := range g.items {
 			switch it.stay(key); {
 			case it.tenant == "" && !it.returning:
-			case it.key != key && it.fixed == "" && (g.anchor == nil || !g.anchor.foreign):
+			case it.key != key && it.fixed == "" && (g.tiedTo == nil || !g.tiedTo.foreign):
 				it.queue(key, reason)
 				r.loads[it.shard()]--
 				r.loads[owner.ShardName(it.Controller, key)]++
@@ -76,8 +76,8 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 	must := it.key != "" && (here == Failed || here == Draining)
 	floods := r.floods(it)
 	switch reader := g.parentReader((*item).immovable); {
-	case g.anchor != nil:
-		return g.anchor.key, Gathered, "it must share the key of " + g.anchor.String()
+	case g.tiedTo != nil:
+		return g.tiedTo.key, Gathered, "it must share the key of " + g.tiedTo.String()
 	case g.returns():
 		return "", HandedBack, ""
 	case reader != nil:
@@ -88,7 +88,7 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 		return it.key, "", suspected
 	case it.key == "" && there == Failed && r.parentIsOverloaded(it.Controller, home):
 		return home, SentBack, ""
-	case !must && !pinned && (repeatsSlowWork(it, r.Now()) || floods && (it.InFlight || !r.isDoor(it.key))):
+	case !must && !pinned && (repeatsSlowWork(it, r.Now()) || floods && (it.InFlight || !r.isBirthKey(it.key))):
 		return it.key, "", "it is slow work, which a move would repeat or spread"
 	case there == Open, there == Flooded && floods:
 		return home, cmp.Or(r.reasons[it.tenant], Gathered), ""
@@ -101,8 +101,8 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 	if !must && (pinned || floods || !r.sheds(it, here)) {
 		return it.key, "", obstacle
 	}
-	if refuge, found := r.refuge(it.Controller, it.tenant); found {
-		return refuge, cmp.Or(reasonsToShed[here], Placed), ""
+	if standIn, found := r.standIn(it.Controller, it.tenant); found {
+		return standIn, cmp.Or(reasonsToShed[here], Placed), ""
 	}
 	// The parent delivers the cure. From a flood it takes only what is waiting, and from a shard that still works its way out nothing.
 	takes := here == Failed || here == Cordoned || here == Flooded && wantsWorker(it, r.Now())
@@ -118,7 +118,7 @@ var reasonsToShed = map[KeyState]Reason{Failed: Evacuated, Cordoned: Reason(Cord
 func (r *router) sheds(it *item, here KeyState) bool {
 	// What fails on a shard's new spec has to stay for the rest of that trial.
 	onTrial := r.State.Lookup(it.shard()).Trial.Failures[it.String()] != ""
-	return r.isDoor(it.key) || here == Flooded || here == Cordoned && !onTrial
+	return r.isBirthKey(it.key) || here == Flooded || here == Cordoned && !onTrial
 }
 
 func (r *router) isSuspect(it *item) bool {
@@ -130,12 +130,12 @@ func (r *router) floods(it *item) bool {
 	on := func(key string) bool {
 		return slices.Contains(r.State.Lookup(owner.ShardName(it.Controller, key)).Fitness.Flood, it.owner)
 	}
-	return on(it.key) || r.isDoor(it.key) && (r.arriving[it.Controller].tenants[it.owner] || on(r.table.keys[it.tenant]))
+	return on(it.key) || r.isBirthKey(it.key) && (r.arriving[it.Controller].tenants[it.owner] || on(r.table.keys[it.tenant]))
 }
 
-// refuge returns the open key for a tenant that cannot be at home: the one that has some of it already, or else the lightest.
-func (r *router) refuge(controller, tenant string) (key string, found bool) {
-	if key, found = r.refuges[lodger{controller, tenant}]; found {
+// standIn returns the open key for a tenant that cannot be at home: the key that has some of it already, or else the lightest.
+func (r *router) standIn(controller, tenant string) (key string, found bool) {
+	if key, found = r.standIns[workload{controller, tenant}]; found {
 		return key, true
 	}
 	for _, candidate := range r.plan.Keys {
@@ -143,7 +143,7 @@ func (r *router) refuge(controller, tenant string) (key string, found bool) {
 		if r.state(controller, candidate) == Open && (!found || lighter) {
 			key = candidate
 			found = true
-			r.refuges[lodger{controller, tenant}] = key
+			r.standIns[workload{controller, tenant}] = key
 		}
 	}
 	return key, found
@@ -157,8 +157,8 @@ func (r *router) birthplace(controller, tenant, home string) string {
 	if there == Open || floods || pinned {
 		return home
 	}
-	refuge, _ := r.refuge(controller, tenant)
-	return refuge
+	standIn, _ := r.standIn(controller, tenant)
+	return standIn
 }
 
 func (r *router) parentIsOpen(controller string) bool {

@@ -27,18 +27,18 @@ type situation struct {
 // process is a controller that is running, whether or not it is ready.
 type process struct {
 	flux.Watch
-	// deployment is the name of the one that it belongs to, or of its pod.
+	// deployment names the process's Deployment or, if it has none, its pod.
 	deployment string
 	// since is set where it surely has no object in hand that was last written before then.
 	since time.Time
 }
 
-// obstacle says why an item may not move now, or is "". One that passes may be gone in a moment.
+// obstacle says why an item may not move now, or is "". An obstacle that passes may be gone in a moment.
 func (s situation) obstacle(it *item) (obstacle string, passes bool) {
 	if obstacle := s.lasting(it); obstacle != "" {
 		return obstacle, false
 	}
-	for _, member := range it.party() {
+	for _, member := range it.movingSet() {
 		if member.key == it.to || !s.inHand(member) {
 			continue
 		}
@@ -57,7 +57,7 @@ func (s situation) obstacle(it *item) (obstacle string, passes bool) {
 // inHand reports whether some process may be doing work on an object that must not be done twice.
 // Relabelled in flight, a release would be worked on by two shards, and end with two deployed revisions.
 func (s situation) inHand(it *item) bool {
-	return it.Stake != flux.Nothing && !it.group.leader().released && slices.ContainsFunc(s.processes, func(p process) bool {
+	return it.Stake != flux.Nothing && !it.group.leader().holderKilled && slices.ContainsFunc(s.processes, func(p process) bool {
 		return p.Matches(it.Namespace, it.Labels) && !it.Heartbeat.Before(p.since)
 	})
 }
@@ -71,7 +71,7 @@ func (s situation) lasting(it *item) string {
 		return putBack(it)
 	case it.kind.Role == flux.Follower && it != leader && leader.key != it.to:
 		return "it must share the key of " + leader.String()
-	case !s.protected && it.to != "" && needsAdmission(it.kind) && it.group.anchor == nil && !follows && !it.retreats:
+	case !s.protected && it.to != "" && needsAdmission(it.kind) && it.group.tiedTo == nil && !follows && !it.retreats:
 		return "admission is not in force, so a new object that needs it would be born on the parent"
 	case s.outOfTime && !follows && !it.retreats:
 		return "the run is out of time, and the next one moves it"
@@ -87,7 +87,7 @@ func (s situation) lasting(it *item) string {
 
 // mismatch says how an object that moves would come to have no controller, or two.
 func (s situation) mismatch(it *item) string {
-	for _, member := range it.party() {
+	for _, member := range it.movingSet() {
 		moved := member.LabelsWithKey(s.label, it.to)
 		switch matches := s.to.Matches(member.Namespace, moved); {
 		case !matches && member == it:
@@ -164,7 +164,7 @@ func (j judge) situation(it *item) situation {
 func processes(r *run.Run, controller string) (all []process) {
 	add := func(watch flux.Watch, deployment string) {
 		p := process{Watch: watch, deployment: deployment}
-		if uncured(r, deployment) {
+		if silentAfterHeal(r, deployment) {
 			p.since = r.Fleet.Pod(deployment).Started
 		}
 		all = append(all, p)
@@ -188,9 +188,9 @@ func processes(r *run.Run, controller string) (all []process) {
 	return all
 }
 
-// uncured reports whether a shard is still silent after a restart. The process
+// silentAfterHeal reports whether a shard is still silent after a restart. The process
 // that hung, and might have woken with an object in hand, has then gone.
-func uncured(r *run.Run, shard string) bool {
+func silentAfterHeal(r *run.Run, shard string) bool {
 	since := r.State.Lookup(shard).Healing.Since
 	pod := r.Fleet.Pod(shard)
 	return !since.IsZero() && r.Fleet.Verdict(shard) == health.Silent && len(pod.All) == 1 && !pod.Started.Before(since)

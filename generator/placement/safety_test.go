@@ -49,7 +49,7 @@ func TestWhenAnObjectMayMove(t *testing.T) {
 		g := &group{}
 		add := func(kind flux.Kind, name string) *item {
 			o := &flux.Object{Ref: flux.Ref{Kind: kind.Kind, Namespace: "apps", Name: name}, Labels: map[string]string{label: "a"}}
-			g.items = append(g.items, &item{Object: o, kind: kind, key: "a", from: "a", group: g, journey: journey{to: "b"}})
+			g.items = append(g.items, &item{Object: o, kind: kind, key: "a", from: "a", group: g, moveState: moveState{to: "b"}})
 			return g.items[len(g.items)-1]
 		}
 		to := &health.Controller{Watch: watch("key=b"), Deployment: health.NewDeployment(&appsv1.Deployment{})}

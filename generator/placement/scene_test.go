@@ -91,7 +91,7 @@ func (s *scene) moves() map[string]string {
 	c.relate(s.fleet, false, nil, now)
 	p.route(c).commit(p.keys)
 	moves := map[string]string{}
-	for _, it := range those(c.items, isQueued) {
+	for _, it := range filter(c.items, isQueued) {
 		moves[it.Namespace+"/"+it.Name] = it.to
 	}
 	return moves

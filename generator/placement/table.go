@@ -97,7 +97,7 @@ func assign(k *keys, c *census, arriving map[string]flood, limits Limits) table 
 // keepTogether gives the new tenants of a flood one key: that of any that has one, or else the lightest.
 func (t table) keepTogether(f flood, r *router, controller string) {
 	names := slices.Sorted(maps.Keys(f.tenants))
-	key, _ := r.refuge(controller, "")
+	key, _ := r.standIn(controller, "")
 	if i := slices.IndexFunc(names, func(name string) bool { return t.keys[name] != "" }); i >= 0 {
 		key = t.keys[names[i]]
 	}
@@ -123,7 +123,7 @@ func (c *census) holdings(keys []string, now time.Time) (tenants map[string]*hol
 		}
 		switch held := tenants[name]; {
 		case it.group.returns():
-		case it.group.anchor == nil:
+		case it.group.tiedTo == nil:
 			held.byKey[it.key]++
 			held.byController[it.Controller]++
 			held.busy = held.busy || it.InFlight || it.Deleting || repeatsSlowWork(it, now)

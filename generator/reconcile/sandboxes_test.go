@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"errors"
+	"flag"
 	"log"
 	"path"
 	"sync"
@@ -22,6 +23,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() { // every test here needs an API server
+		return
+	}
 	boxes := make([]*sandbox.Sandbox, cap(free))
 	var starting errgroup.Group
 	for i := range boxes {

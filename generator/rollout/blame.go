@@ -30,7 +30,7 @@ const (
 	report remedy = iota
 	// resume has the next run go on with the gate.
 	resume
-	// overlook goes on with the new spec, since an old one that does no work cannot convict it.
+	// overlook goes on with the new spec, since an old spec that does no work cannot convict it.
 	overlook
 	// hold stops the revision, of which no shard has anything to take back.
 	hold

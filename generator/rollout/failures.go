@@ -27,7 +27,7 @@ const (
 
 // results are what became of a shard's objects that were Ready when its trial began.
 type results struct {
-	// total counts those objects, and finished the ones that the shard's current process is through with.
+	// total counts those objects, and finished the objects that the shard's current process is through with.
 	total, finished int
 	// failing holds the reason of each that the process has failed, and working those that it has made Ready.
 	failing map[string]string
@@ -194,7 +194,7 @@ func (r results) watchUntil(record state.Shard, l limits) time.Time {
 	return l.brief
 }
 
-// askAgain has a few failing objects reconciled a few more times, so that one that flaps is seen to work.
+// askAgain has a few failing objects reconciled a few more times, so that an object that flaps is seen to work.
 // Without placement the run has no right to, and goes by the controller's own retries.
 func askAgain(ctx context.Context, r *run.Run, objects []*flux.Object, failures map[string]string, asked map[string]int) {
 	const few, times = 5, 3

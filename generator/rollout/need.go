@@ -20,10 +20,10 @@ const (
 	// gateChange ends a change that is under way. gateNew lets new shards try a revision before any that works.
 	gateChange
 	gateNew
-	// restart is for a shard that works. An ailing one comes later, so that others can vouch for the revision first.
+	// restart is for a shard that works. An ailing shard comes later, so that others can vouch for the revision first.
 	restart
 	restartAiling
-	// gateRest is for a shard that was down anyway. It comes late, so that one that stays down delays no other.
+	// gateRest is for a shard that was down anyway. It comes late, so that such a shard delays no other.
 	gateRest
 	// wait leaves its change to a later run. So does blocked, which also fails this one.
 	wait

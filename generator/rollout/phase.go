@@ -26,8 +26,8 @@ const (
 	tookRevision
 	// failed: a change of shardgen's is to blame that it does not work.
 	failed
-	// released: its probation is over, or the user has said not to wait for it, with --retry or --wait=false.
-	released
+	// waived: its probation is over, or the user has said not to wait for it, with --retry or --wait=false.
+	waived
 )
 
 // phases is the one table of a shard's phases. An event that a phase does not list leaves it as it is.
@@ -59,7 +59,7 @@ var phases = map[state.Phase]map[event]state.Phase{
 }
 
 // fromAnyPhase completes that table.
-var fromAnyPhase = map[event]state.Phase{created: state.New, tried: state.Trying, released: state.Stable}
+var fromAnyPhase = map[event]state.Phase{created: state.New, tried: state.Trying, waived: state.Stable}
 
 // probation is how long after its gate a shard that crashes counts against its revision.
 const probation = 30 * time.Minute
@@ -101,7 +101,7 @@ func review(r *run.Run, p *plan.Plan, s *shard) {
 	probationOver := record.Phase == state.Probation && (missing || r.Now().Sub(record.Passed.At) > probation)
 	switch {
 	case !r.Wait, r.Retry && restored, probationOver:
-		advance(record, released)
+		advance(record, waived)
 	case missing && record.Good == nil:
 		advance(record, created)
 	case record.Phase.OnTrial() && !sameSpec(record.Candidate, s.Spec),

@@ -17,7 +17,7 @@ func TestAShardsWayThroughItsPhases(t *testing.T) {
 		"it is created":                     {[]event{created}, state.New},
 		"and passes":                        {[]event{created, settled}, state.Stable},
 		"it takes a revision":               {[]event{tried, tookRevision}, state.Probation},
-		"and lasts":                         {[]event{tried, tookRevision, released}, state.Stable},
+		"and lasts":                         {[]event{tried, tookRevision, waived}, state.Stable},
 		"or crashes":                        {[]event{tried, tookRevision, failed}, state.Restoring},
 		"its drift is repaired":             {[]event{tried, settled}, state.Stable},
 		"objects fail on it":                {[]event{tried, suspected}, state.Comparing},
@@ -25,7 +25,7 @@ func TestAShardsWayThroughItsPhases(t *testing.T) {
 		"nor is it compared twice":          {[]event{tried, suspected, compared, suspected}, state.Retrying},
 		"its trial fails":                   {[]event{tried, failed}, state.Restoring},
 		"and it comes back":                 {[]event{tried, failed, settled}, state.Stable},
-		"or the user goes on without it":    {[]event{tried, failed, released}, state.Stable},
+		"or the user goes on without it":    {[]event{tried, failed, waived}, state.Stable},
 		"or a new revision comes":           {[]event{tried, failed, tried}, state.Trying},
 		"one that is stable has no restore": {[]event{failed}, state.Stable},
 	} {

@@ -94,7 +94,7 @@ func (s *shard) runningSpec(fleet *health.Fleet) *appsv1.Deployment {
 	return companion.AsRunning(live.Deployment, s.Spec)
 }
 
-// wasGiven reports whether a spec is the one that was last written to a shard.
+// wasGiven reports whether a spec is what was last written to a shard.
 func wasGiven(record *state.Shard, spec *appsv1.Deployment) bool {
 	if record.Applied == "" {
 		return record.Good != nil && sameSpec(record.Good, spec)

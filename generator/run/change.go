@@ -45,7 +45,7 @@ type Change struct {
 	Pending string `json:"pending,omitempty"`
 	// WaitsFor is the Helm actions that the restart waited for, or would.
 	WaitsFor []string `json:"waitsFor,omitempty"`
-	// Interrupts is those that it cut short, once --idle-timeout had passed.
+	// Interrupts is the Helm actions that the restart cut short, once --idle-timeout had passed.
 	Interrupts []string `json:"interrupts,omitempty"`
 	// Failure is why the shard did not pass its gate.
 	Failure string `json:"failure,omitempty"`

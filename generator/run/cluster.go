@@ -39,7 +39,7 @@ type Cluster interface {
 	// Explain adds to the cause of a pod's fault what its events and its log say. It masks the values that env denies.
 	Explain(ctx context.Context, pod health.Pod, env policy.Env) string
 	// WorkerTime returns controllers' own counts of the seconds that they have spent
-	// on each object, by Deployment. One that cannot be reached is left out.
+	// on each object, by Deployment. A controller that cannot be reached is left out.
 	WorkerTime(ctx context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64
 	// Fetch asks for an object's artifact at the address that a controller advertises.
 	Fetch(ctx context.Context, from *health.Controller, o *flux.Object) error

@@ -9,8 +9,8 @@ import (
 )
 
 // Ensure makes objects that have no pods as they are wanted: Services, claims, canaries and
-// the admission policy. It leaves alone one that is paused, or someone else's and not to be
-// adopted. It returns those that are right by now, and the errors of those that were refused.
+// the admission policy. It leaves alone an object that is paused, or someone else's and not to be
+// adopted. It returns how many objects are right by now, and the error of each that was refused.
 func (r *Run) Ensure(ctx context.Context, wants []Want) (right int, refused map[manifest.ID]error, err error) {
 	wants = slices.DeleteFunc(slices.Clone(wants), r.leavesAlone)
 	for i, want := range wants {

@@ -28,7 +28,7 @@ type TenantLoad struct {
 // Tally counts objects by key, then by tenant, and then by controller.
 type Tally map[string]map[string]map[string]int
 
-// NewTally returns one that lists some keys even if they carry nothing.
+// NewTally returns a tally that lists some keys even if they carry nothing.
 func NewTally(keys []string) Tally {
 	t := Tally{}
 	for _, key := range keys {

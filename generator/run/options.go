@@ -16,7 +16,7 @@ type Options struct {
 	Retry bool
 	// SkipIfLocked skips the run, where it would otherwise wait for the Lease.
 	SkipIfLocked bool
-	// PingAll asks the canary of every shard and parent, so that one that is silent is found and healed.
+	// PingAll asks the canary of every shard and parent, so that a silent controller is found and healed.
 	PingAll bool
 	// HandBack has an uninstall first return every object to its parent.
 	HandBack bool

@@ -51,7 +51,7 @@ type Result struct {
 	faults []error
 }
 
-// NewResult returns that of a run that has done nothing yet.
+// NewResult returns the result of a run that has done nothing yet.
 func NewResult(policy, namespace string, dryRun bool) *Result {
 	return &Result{Policy: policy, Namespace: namespace, DryRun: dryRun, Changes: []Change{}}
 }
@@ -75,7 +75,7 @@ func (r *Result) Record(change Change) {
 	}
 }
 
-// AddMoves keeps one move to each object, from where the run found it. One that has come back has none.
+// AddMoves keeps one move to each object, from where the run found it. An object that has come back has none.
 func (r *Result) AddMoves(moves []Move) {
 	earlier := map[string]int{}
 	for i, move := range r.Moves {

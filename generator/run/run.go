@@ -87,7 +87,7 @@ func (r *Run) Watched(ctx context.Context, controller string, watch flux.Watch) 
 }
 
 // Ask pings controllers, and waits for them for as long as the options and the limit allow.
-// Only a whole wait convicts: one that is cut short leaves the controller Starting.
+// Only a whole wait convicts: a wait that is cut short leaves the controller Starting.
 func (r *Run) Ask(ctx context.Context, controllers []*health.Controller, limit time.Duration) error {
 	if r.PingTimeout == 0 || len(controllers) == 0 {
 		return nil

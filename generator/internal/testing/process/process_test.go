@@ -3,6 +3,7 @@ package process
 
 import (
 	"errors"
+	"flag"
 	"log"
 	"os"
 	"os/exec"
@@ -30,6 +31,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() { // every test here needs an API server
+		return
+	}
 	var err error
 	if box, err = sandbox.Start(sandbox.CRDs()); err != nil {
 		log.Fatal(err)
