@@ -44,7 +44,7 @@ func compareFloods(c cluster, plainWorkers, size int) (plain, sharded costs) {
   - target: {kind: Deployment, name: "(kustomize|helm)-controller"}
     patch: "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=%d}"
 `, plainWorkers))
-	c.write(f.apps, "quick/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: quick}}")
+	c.write(f.apps, "quick/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: quick, namespace: default}}")
 	c.push(f.apps)
 	c.addTeams(f, floodNeighbours)
 	l := lab{c, f.charts}
@@ -78,7 +78,6 @@ spec:
   path: ./quick
   prune: false
   sourceRef: {kind: GitRepository, name: apps}
-  patches: [{target: {kind: ConfigMap}, patch: "[{op: add, path: /metadata/namespace, value: default}]"}]
   %s
 `, name, namespace, spec)
 }

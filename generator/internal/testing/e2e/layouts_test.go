@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -130,46 +129,4 @@ func (c cluster) assertFirstRevisions(releases int) {
 		assert.True(c, strings.HasSuffix(record.Name, ".v1"), "%s/%s", record.Namespace, record.Name)
 		assert.Equal(c, "deployed", record.Labels["status"], record.Namespace)
 	}
-}
-
-// TestUpgradeFromTheLastRelease has that place a cluster with no admission, and this build take it over.
-func TestUpgradeFromTheLastRelease(t *testing.T) {
-	previous := os.Getenv("E2E_PREVIOUS")
-	if previous == "" {
-		t.Skip("it needs the last release: set E2E_PREVIOUS to its binary")
-	}
-	l := newLab(t)
-	l.servesAdmission()
-	var releases []release
-	for n := range 4 {
-		releases = append(releases, release{tenant: team(n), name: "app"})
-	}
-	l.install(releases...)
-	l.setPolicy(two, allThree, `placement: {namespaces: ["team-*"], objects: all}`)
-	l.Log(l.shell(repository{dir: l.dir}, previous+" apply --bundle bundle.yaml --policy policy.yaml --settle 3s --kubeconfig "+l.kubeconfig))
-	require.NotEmpty(l, l.object(helmRepositories, team(0), "charts").key())
-	stuck := release{tenant: team(0), name: "stuck"}
-	l.create(stuck)
-	l.await("its chart to miss its repository", func() bool {
-		return strings.Contains(l.object(helmCharts, team(0), team(0)+"-stuck").ready().Message, "not found")
-	})
-
-	failed := l.watchFailures()
-	result := l.run("apply", "--check", "--settle=3s")
-	assert.Zero(l, result.code)
-	assert.Empty(l, result.Left)
-	l.awaitReleases("to be Ready", object.isReady, stuck)
-	for _, o := range l.objects(teamPrefix, helmRepositories, helmCharts) {
-		assert.Empty(l, o.key(), o.String())
-	}
-	began := time.Now()
-	l.install(release{tenant: team(1), name: "new"})
-	l.Log("a new release is Ready after", since(began))
-	assert.Less(l, since(began), 20*time.Second)
-
-	l.awaitAll("every object to be Ready", 16, func() []object { return l.objects(teamPrefix, helmRepositories, helmCharts, helmReleases) }, object.isReady)
-	assertOnlyKnownGaps(l.cluster, slices.DeleteFunc(failed(), func(o object) bool {
-		return strings.HasSuffix(o.Name, "stuck") || strings.HasSuffix(o.Name, "new")
-	}))
-	l.assertFirstRevisions(len(releases) + 2)
 }

@@ -46,7 +46,7 @@ func TestUpkeep(t *testing.T) {
 		revert(c)
 	})
 	c.step("shards take only what Flux has applied", func(c cluster) {
-		c.awaitApplied("flux-system", c.revision(f.repository))
+		c.awaitApplied("shardgen", c.revision(f.repository))
 		c.kubectl("patch", "kustomization/flux-system", "--type=merge", "--patch", `{"spec": {"suspend": true}}`, "--field-manager=flux")
 		c.shell(f.repository, "sed -i 's/--log-level=info/--log-level=error/' "+clusterDir+"/flux-system/gotk-components.yaml")
 		c.push(f.repository)
