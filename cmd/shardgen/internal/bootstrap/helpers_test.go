@@ -52,6 +52,9 @@ type repo struct {
 
 func newRepo(t *testing.T, owners tree) repo {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("each build of a repository starts a process")
+	}
 	r := repo{t, t.TempDir(), clusterDir}
 	all := tree{components: stock(t), gotkSync: read(t, "testdata/gotk-sync.yaml"), fluxKustomization: plain, clusterDir + "/teams.yaml": team + release("team-a")}
 	maps.Copy(all, owners)
