@@ -49,6 +49,7 @@ func (w *world) assertAdopted(before *appsv1.Deployment) {
 }
 
 func TestAdoption(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	for _, key := range []string{"shard0", "shard1", "shard2"} {
 		w.operatorShard(key)
@@ -84,6 +85,7 @@ func TestAdoption(t *testing.T) {
 
 // These are the steps of docs/migration.md.
 func TestAMigrationLeavesNoReleaseUnserved(t *testing.T) {
+	parallel(t)
 	const bridge = "helm-controller-" + intake
 	w := newWorld(t)
 	w.operatorShard("shard0")

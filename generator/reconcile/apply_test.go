@@ -23,6 +23,7 @@ import (
 )
 
 func TestApplyCreatesShardsAndTracksThem(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	result := w.apply(two)
 
@@ -44,6 +45,7 @@ func TestApplyCreatesShardsAndTracksThem(t *testing.T) {
 }
 
 func TestASecondApplyWritesNothingButTheLease(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.written()
@@ -54,6 +56,7 @@ func TestASecondApplyWritesNothingButTheLease(t *testing.T) {
 }
 
 func TestAddingAShardLeavesTheOthersUntouched(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	w.written()
@@ -66,6 +69,7 @@ func TestAddingAShardLeavesTheOthersUntouched(t *testing.T) {
 }
 
 func TestAnOverrideRestartsItsShardAlone(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.apply("shards: {count: 2, overrides: {shard1: {concurrent: 9}}}")
@@ -73,12 +77,14 @@ func TestAnOverrideRestartsItsShardAlone(t *testing.T) {
 }
 
 func TestADryRunWritesNothingAtAll(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	assert.Contains(t, change(t, w.diff(two), shard0).Diff, "+  name: "+shard0)
 	assert.Empty(t, w.writes)
 }
 
 func TestRefusedInputWritesNothing(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	_, err := w.try(one, "resources: {requests: {memory: 8Gi}}")
 	require.ErrorAs(t, err, new(problem.List))
@@ -86,6 +92,7 @@ func TestRefusedInputWritesNothing(t *testing.T) {
 }
 
 func TestASpecThatTheServerRejectsTouchesNoShard(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.written()
@@ -96,6 +103,7 @@ func TestASpecThatTheServerRejectsTouchesNoShard(t *testing.T) {
 }
 
 func TestADeletedStateIsRebuiltFromOwnerLabels(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	w.release("apps/web", "shard1")
@@ -109,6 +117,7 @@ func TestADeletedStateIsRebuiltFromOwnerLabels(t *testing.T) {
 }
 
 func TestARunCarriesOnFromAStateOfFormat1(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.install(fixture.Text(t, "testdata/state/format-1.yaml"))
 	w.release("apps/web", "shard2")
@@ -119,6 +128,7 @@ func TestARunCarriesOnFromAStateOfFormat1(t *testing.T) {
 }
 
 func TestAStateThatCannotBeOpenedIsRefusedUntouched(t *testing.T) {
+	parallel(t)
 	for patch, message := range map[string]string{
 		`{"data":{"format":"3"}}`:        "run the newer shardgen",
 		`{"data":{"inventory":"{\"en"}}`: "is corrupt",
@@ -139,6 +149,7 @@ func TestAStateThatCannotBeOpenedIsRefusedUntouched(t *testing.T) {
 }
 
 func TestAForeignDeploymentOfAShardsNameIsRefused(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	before := w.foreign(shard1, keyLabel+"=other")
 	w.options.Adopt = true
@@ -149,6 +160,7 @@ func TestAForeignDeploymentOfAShardsNameIsRefused(t *testing.T) {
 }
 
 func TestAnotherPolicysShardIsRefused(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	renamed := fixture.Policy(t, one)
@@ -159,6 +171,7 @@ func TestAnotherPolicysShardIsRefused(t *testing.T) {
 }
 
 func TestOverlappingControllersAreRefused(t *testing.T) {
+	parallel(t)
 	t.Run("a foreign one", func(t *testing.T) {
 		w := newWorld(t)
 		w.foreign("legacy", keyLabel+" in (shard1,old)")
@@ -178,6 +191,7 @@ func TestOverlappingControllersAreRefused(t *testing.T) {
 }
 
 func TestANewKeyLabelStrandsNoObject(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.selectInParent("!" + keyLabel + ",!example.com/shard")
 	w.apply(one)
@@ -191,6 +205,7 @@ func TestANewKeyLabelStrandsNoObject(t *testing.T) {
 }
 
 func TestANarrowerSelectorStrandsNoObject(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.release("apps/web", "shard1")
@@ -199,6 +214,7 @@ func TestANarrowerSelectorStrandsNoObject(t *testing.T) {
 }
 
 func TestSomeoneElsesServiceIsUsedAndLeftAlone(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	theirs := &corev1.Service{ObjectMeta: named("flux"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 8080}}}}
 	w.create(theirs)
@@ -212,6 +228,7 @@ func TestSomeoneElsesServiceIsUsedAndLeftAlone(t *testing.T) {
 }
 
 func TestAdmissionThatDeniesADeleteKeepsTheEntry(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	lift := w.deny(admissionv1.Delete, "false", func() error {
@@ -237,6 +254,7 @@ func (w *world) holdLease(renewed time.Time) {
 }
 
 func TestTheLease(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	w.written()
@@ -253,6 +271,7 @@ func TestTheLease(t *testing.T) {
 }
 
 func TestARunThatLosesItsLeaseStopsWriting(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	steal := sync.OnceFunc(func() { w.holdLease(time.Now()) })
@@ -271,6 +290,7 @@ func TestARunThatLosesItsLeaseStopsWriting(t *testing.T) {
 }
 
 func TestRunsThatStartTogetherTakeTurns(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	var runs sync.WaitGroup
 	created := make([]bool, 3)

@@ -25,6 +25,7 @@ import (
 )
 
 func TestEveryKindOfDriftIsShownAndThenRepaired(t *testing.T) {
+	parallel(t)
 	for name, tc := range map[string]struct {
 		patch string
 		// rollouts is how many new pods the repair takes.
@@ -74,6 +75,7 @@ func TestEveryKindOfDriftIsShownAndThenRepaired(t *testing.T) {
 }
 
 func TestADiffShowsNoDeniedValue(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	w.setEnv(shard0, "https_proxy", "http://internal.example:3128")
@@ -87,6 +89,7 @@ func TestADiffShowsNoDeniedValue(t *testing.T) {
 }
 
 func TestDeletedAndEditedCompanionsAreRepaired(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	w.delete(w.shard(shard0))
@@ -103,6 +106,7 @@ func TestDeletedAndEditedCompanionsAreRepaired(t *testing.T) {
 }
 
 func TestARolloutRestartIsNotDriftAndSurvivesARepair(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	const stamp = "kubectl.kubernetes.io/restartedAt"
@@ -119,6 +123,7 @@ func TestARolloutRestartIsNotDriftAndSurvivesARepair(t *testing.T) {
 }
 
 func TestALabelThatThePolicyDropsIsRemoved(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one, "patch: {metadata: {labels: {tier: gold}}}")
 	w.apply(one)
@@ -127,6 +132,7 @@ func TestALabelThatThePolicyDropsIsRemoved(t *testing.T) {
 }
 
 func TestAPausedShardIsNeitherRepairedNorPruned(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.edit(shard1, "kubectl-annotate", `{"metadata":{"annotations":{"shardgen.dev/reconcile":"disabled"}}}`)
@@ -174,6 +180,7 @@ func (w *world) inject() (lift func()) {
 }
 
 func TestWhatAdmissionInjectsIsReportedAndNeverRetried(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	lift := w.inject()
 	defer lift()
@@ -191,6 +198,7 @@ func TestWhatAdmissionInjectsIsReportedAndNeverRetried(t *testing.T) {
 }
 
 func TestADeletedCanaryDoesNotHoldUpTheRepairOfItsDeadShard(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.edit(shard0, "kubectl", `{"spec":{"replicas":0}}`)
@@ -204,6 +212,7 @@ func TestADeletedCanaryDoesNotHoldUpTheRepairOfItsDeadShard(t *testing.T) {
 }
 
 func TestAShardWhoseOwnerLabelsWereChangedIsLeftAndTheOthersAreRepaired(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.edit(shard1, "kubectl-label", `{"metadata":{"labels":{"app.kubernetes.io/managed-by":"Helm"}}}`)

@@ -21,6 +21,7 @@ import (
 )
 
 func TestTheLiveParentsStandInForAKustomizationThatDoesNotShowThem(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	stale := strings.ReplaceAll(fixture.Text(t, "testdata/bundles/aio.yaml"), "registry.example", "stale.example")
 	var archive bytes.Buffer
@@ -33,12 +34,12 @@ func TestTheLiveParentsStandInForAKustomizationThatDoesNotShowThem(t *testing.T)
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = out.Write(archive.Bytes()) }))
 	defer server.Close()
 	artifact := fmt.Sprintf(`{"status":{"artifact":{"revision":"a","url":%q,"digest":%q}}}`, server.URL, digest.FromBytes(archive.Bytes()))
-	require.NoError(t, box.Client.Status().Patch(t.Context(), w.object("GitRepository", namespace+"/fleet", ""), sandbox.Merge(artifact)))
+	require.NoError(t, w.box.Client.Status().Patch(t.Context(), w.object("GitRepository", namespace+"/fleet", ""), sandbox.Merge(artifact)))
 	sync := w.object("Kustomization", namespace+"/fleet", "")
 	load := func(path, applied string) (*bundle.Bundle, error) {
 		w.patch(sync, `{"spec":{"path":"`+path+`","sourceRef":{"kind":"GitRepository","name":"fleet"}}}`)
 		status := fmt.Sprintf(`{"status":{"lastAppliedRevision":%q,"observedGeneration":%d}}`, applied, sync.GetGeneration())
-		require.NoError(t, box.Client.Status().Patch(t.Context(), sync, sandbox.Merge(status)))
+		require.NoError(t, w.box.Client.Status().Patch(t.Context(), sync, sandbox.Merge(status)))
 		return w.cluster().LoadBundle(t.Context(), server.Client(), "Kustomization/"+namespace+"/fleet")
 	}
 	renders := func(path string) string {
@@ -60,7 +61,8 @@ func TestTheLiveParentsStandInForAKustomizationThatDoesNotShowThem(t *testing.T)
 }
 
 func TestALiveParentWithNoSelectorIsLeftToTheRunWhichStartsNoShard(t *testing.T) {
-	w := emptyWorld(t, box)
+	parallel(t)
+	w := emptyWorld(t, boxOf(t))
 	w.install(fixture.Text(t, "testdata/bundles/stock.yaml"))
 	var err error
 	w.bundle, err = w.cluster().LoadBundle(t.Context(), nil, "live/"+namespace)

@@ -22,6 +22,7 @@ const blue, green, red = "helm-controller-blue", "helm-controller-green", "helm-
 const intakeShard = "helm-controller-" + intake
 
 func TestRemovingPlacementStrandsNoRelease(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	waiting := w.release("tenant-a/web", intake)
@@ -38,6 +39,7 @@ func TestRemovingPlacementStrandsNoRelease(t *testing.T) {
 }
 
 func TestTheIntakeKeyIsLeftToAForeignController(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.forbidServingIntakeTwice()
 	legacy := w.foreign("flux-tenants", keyLabel+"="+intake)
@@ -53,6 +55,7 @@ func TestTheIntakeKeyIsLeftToAForeignController(t *testing.T) {
 }
 
 func TestAForeignControllerKeepsTheIntakeKeyUntilItsPodHasStopped(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	legacy := w.foreign("flux-tenants", keyLabel+"="+intake)
 	w.apply(two, placing())
@@ -70,6 +73,7 @@ func TestAForeignControllerKeepsTheIntakeKeyUntilItsPodHasStopped(t *testing.T) 
 }
 
 func TestTheIntakeKeyHasAShardOfItsOwn(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.tenants(4, 1, intake)
 
@@ -81,6 +85,7 @@ func TestTheIntakeKeyHasAShardOfItsOwn(t *testing.T) {
 }
 
 func TestAnIntakeKeyThatIsNoNameStillGetsAShard(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one, `placement: {namespaces: ["tenant-*"], intake: New_Releases.v1}`)
 	assert.Equal(t, []string{"helm-controller-new-releases-v1"}, w.servers("New_Releases.v1"))
@@ -110,6 +115,7 @@ func (w *world) shareIntake() {
 }
 
 func TestASharedIntakeKeyGetsItsOwnShardOnceTheFirstIsIdle(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.options.IdleWait = 100 * time.Millisecond
 	w.shareIntake()
@@ -128,6 +134,7 @@ func TestASharedIntakeKeyGetsItsOwnShardOnceTheFirstIsIdle(t *testing.T) {
 }
 
 func TestASharedIntakeKeyStaysServedWhateverTheUpgradeBrings(t *testing.T) {
+	parallel(t)
 	for name, upgrade := range map[string]func(*world){
 		"a revision that fails": func(w *world) {
 			w.failing("OOMKilled", two, placing(), faulty(sandbox.OOM))

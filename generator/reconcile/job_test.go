@@ -26,6 +26,7 @@ func jobMounting(configMap string) batchv1.JobSpec {
 }
 
 func TestTheNewerPolicyStaysWhicheverRunGoesFirst(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	cronJob := &batchv1.CronJob{ObjectMeta: named("shardgen"), Spec: batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: jobMounting("policy-new")}}}
 	cronJob.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "shards", "kustomize.toolkit.fluxcd.io/namespace": "gitops"}
@@ -53,6 +54,7 @@ func TestTheNewerPolicyStaysWhicheverRunGoesFirst(t *testing.T) {
 }
 
 func TestOnlyASuccessfulApplyClearsOnlyAFailedJob(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	job := &batchv1.Job{ObjectMeta: named("shardgen-upgrade"), Spec: jobMounting("policy")}
 	job.Labels = map[string]string{"app.kubernetes.io/name": "shardgen"}
@@ -65,7 +67,7 @@ func TestOnlyASuccessfulApplyClearsOnlyAFailedJob(t *testing.T) {
 	job.Status = batchv1.JobStatus{StartTime: new(metav1.Now()), Conditions: []batchv1.JobCondition{
 		{Type: batchv1.JobFailureTarget, Status: corev1.ConditionTrue}, {Type: batchv1.JobFailed, Status: corev1.ConditionTrue},
 	}}
-	require.NoError(t, box.Client.Status().Update(t.Context(), job))
+	require.NoError(t, w.box.Client.Status().Update(t.Context(), job))
 	w.failing("OOMKilled", one, faulty(sandbox.OOM))
 	require.True(t, w.exists(job.Name, job), "the run failed too")
 

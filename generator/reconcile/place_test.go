@@ -87,6 +87,7 @@ func isMove(r *http.Request) bool {
 }
 
 func TestWithoutPlacementNoLabelIsWritten(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.tenants(2, 1, "shard0")
 	w.apply(two)
@@ -94,6 +95,7 @@ func TestWithoutPlacementNoLabelIsWritten(t *testing.T) {
 }
 
 func TestFirstPlacementTakesOneRunAndOneWriteToARelease(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.tenants(4, 3, intake)
 	w.release("tenant-0/system", "")
@@ -116,6 +118,7 @@ func TestFirstPlacementTakesOneRunAndOneWriteToARelease(t *testing.T) {
 }
 
 func TestNamespacesAreChosenAndGroupedByLabel(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	for name, labels := range map[string]string{"shop": `"tier":"tenant","team":"a"`, "shop-db": `"tier":"tenant","team":"a"`, "infra": `"tier":"platform"`} {
 		w.release(name+"/app", intake)
@@ -126,6 +129,7 @@ func TestNamespacesAreChosenAndGroupedByLabel(t *testing.T) {
 }
 
 func TestAReleaseInFlightIsLeftAndMovedOnTheNextRun(t *testing.T) {
+	parallel(t)
 	rollingBack := []metav1.Condition{condition("Ready", "False", "UpgradeFailed"), {Type: "Reconciling", Status: "True", Reason: "Progressing", Message: "Running 'rollback' action"}}
 	for name, conditions := range map[string][]metav1.Condition{"an upgrade": inFlight, "a rollback": rollingBack} {
 		t.Run(name, func(t *testing.T) {
@@ -150,6 +154,7 @@ func TestAReleaseInFlightIsLeftAndMovedOnTheNextRun(t *testing.T) {
 }
 
 func TestAReleaseThatChangesAfterItWasListedGetsAFreshLook(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	takesOff, touched := w.release("tenant-a/takes-off", intake), w.release("tenant-a/touched", intake)
 	race := sync.OnceFunc(func() {
@@ -167,6 +172,7 @@ func TestAReleaseThatChangesAfterItWasListedGetsAFreshLook(t *testing.T) {
 }
 
 func TestARunKilledHalfWayThroughARebalanceIsFinishedNotReversed(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	w.tenants(2, 5, "shard0")
@@ -193,6 +199,7 @@ func TestARunKilledHalfWayThroughARebalanceIsFinishedNotReversed(t *testing.T) {
 }
 
 func TestRebalancingHasABudgetAndACooldownThatOutlivesTheRun(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	w.tenants(4, 1, "shard0")
@@ -213,6 +220,7 @@ func TestRebalancingHasABudgetAndACooldownThatOutlivesTheRun(t *testing.T) {
 }
 
 func TestNoMoveLeadsToAShardThatDoesNotWork(t *testing.T) {
+	parallel(t)
 	for _, fault := range []sandbox.Fault{sandbox.OOM, sandbox.Silent} {
 		t.Run(string(fault), func(t *testing.T) {
 			w := newWorld(t)
@@ -229,6 +237,7 @@ func TestNoMoveLeadsToAShardThatDoesNotWork(t *testing.T) {
 }
 
 func TestADeletingReleaseMovesOnlyOffADeadShard(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	o := w.release("tenant-a/going", "shard1")
@@ -242,6 +251,7 @@ func TestADeletingReleaseMovesOnlyOffADeadShard(t *testing.T) {
 }
 
 func TestADeadShardIsEvacuatedUnlessThePolicySaysNever(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	w.report(w.release("tenant-a/web", "shard1"), inFlight)
@@ -256,6 +266,7 @@ func TestADeadShardIsEvacuatedUnlessThePolicySaysNever(t *testing.T) {
 }
 
 func TestALabelThatADeclarativeManagerOwnsIsLeftUnlessItIsListed(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	managers := []string{"kustomize-controller", "helm-controller", "argocd-controller", "flux-operator"}
 	for _, manager := range managers {
@@ -271,6 +282,7 @@ func TestALabelThatADeclarativeManagerOwnsIsLeftUnlessItIsListed(t *testing.T) {
 }
 
 func TestAutoFollowsTheReleases(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	spec := []string{"shards: {count: auto, auto: {releasesPerShard: 2, max: 3}}", placing()}
 	w.tenants(8, 1, intake)
@@ -286,6 +298,7 @@ func TestAutoFollowsTheReleases(t *testing.T) {
 }
 
 func TestAReleaseInFlightStaysOnAShardThatRunsButIsNotReady(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	w.report(w.release("tenant-a/busy", "shard1"), inFlight)
@@ -297,6 +310,7 @@ func TestAReleaseInFlightStaysOnAShardThatRunsButIsNotReady(t *testing.T) {
 }
 
 func TestAShardThatComesBackAmidTheMovesKeepsWhatItHasInFlight(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two, placing())
 	w.tenants(1, 20, "shard1")
@@ -310,6 +324,7 @@ func TestAShardThatComesBackAmidTheMovesKeepsWhatItHasInFlight(t *testing.T) {
 }
 
 func TestAReleaseThatOthersKeepWritingToIsLeftToThem(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	rekeyed, restless := w.release("tenant-a/rekeyed", intake), w.release("tenant-a/restless", intake)
 	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
@@ -327,6 +342,7 @@ func TestAReleaseThatOthersKeepWritingToIsLeftToThem(t *testing.T) {
 }
 
 func TestNoMoveLeavesAReleaseWithoutAController(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.selectInParent("tier=gold,!" + keyLabel)
 	w.release("tenant-a/plain", intake)
@@ -337,6 +353,7 @@ func TestNoMoveLeavesAReleaseWithoutAController(t *testing.T) {
 }
 
 func TestNoMoveGivesAReleaseASecondController(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one, placing())
 	w.release("tenant-a/web", intake)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestAShardWithObjectsDrainsBeforeItIsPruned(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	release := w.release("apps/web", "shard2")
@@ -51,6 +52,7 @@ func respond(r *http.Request, code int, body string) *http.Response {
 const allReleases = "/apis/helm.toolkit.fluxcd.io/v2/helmreleases"
 
 func TestAShardStaysIfItsObjectsCannotBeCounted(t *testing.T) {
+	parallel(t)
 	for name, reply := range map[string]struct {
 		code int
 		body string
@@ -75,6 +77,7 @@ func TestAShardStaysIfItsObjectsCannotBeCounted(t *testing.T) {
 }
 
 func TestACanaryNeverHangsAPrune(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	canary := fluxObject("HelmRelease", "/")
@@ -96,6 +99,7 @@ func impostor(of *appsv1.Deployment, name string) *appsv1.Deployment {
 }
 
 func TestWhatShardgenDoesNotOwnIsNeverDeleted(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	original := w.shard(shard1)
@@ -117,6 +121,7 @@ func TestWhatShardgenDoesNotOwnIsNeverDeleted(t *testing.T) {
 }
 
 func TestGeneratedServicesStayWhileAnyShardDoes(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	release := w.release("apps/web", "shard0")
@@ -145,6 +150,7 @@ func TestAServiceWhoseCreationWentUnheardStaysInTheInventory(t *testing.T) {
 }
 
 func TestAServiceThatTheBundleStartsToShipIsReleased(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	w.bundle = fixture.BundleOf(t, w.bundle.Deployments[0].Deployment, &corev1.Service{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: named("flux")})
@@ -157,6 +163,7 @@ func TestAServiceThatTheBundleStartsToShipIsReleased(t *testing.T) {
 }
 
 func TestUninstallObeysTheDrainRule(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	release := w.release("apps/web", "shard1")
@@ -179,6 +186,7 @@ func TestUninstallObeysTheDrainRule(t *testing.T) {
 }
 
 func TestAGeneratedServiceStaysWhileAnotherPolicysShardsNeedIt(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	other := fixture.Policy(t, "shards: {names: [blue]}")

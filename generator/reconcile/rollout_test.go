@@ -38,6 +38,7 @@ func (w *world) upgradeBundle(version string) string {
 func (w *world) upgradeFlux(version string) { w.edit("flux", "installer", w.upgradeBundle(version)) }
 
 func TestABadRevisionCostsOneShardAndNamesTheCause(t *testing.T) {
+	parallel(t)
 	for fault, cause := range map[sandbox.Fault]string{
 		sandbox.OOM:           "OOMKilled (exit code 137)",
 		sandbox.BadImage:      "ImagePullBackOff",
@@ -62,6 +63,7 @@ func TestABadRevisionCostsOneShardAndNamesTheCause(t *testing.T) {
 }
 
 func TestAHeldRevisionIsNotTriedAgainButDriftIsRepaired(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	bad := []string{two, faulty(sandbox.OOM)}
@@ -86,6 +88,7 @@ func TestAHeldRevisionIsNotTriedAgainButDriftIsRepaired(t *testing.T) {
 }
 
 func TestAShardThatWasAlreadySickBlocksNothing(t *testing.T) {
+	parallel(t)
 	for _, fault := range []sandbox.Fault{sandbox.OOM, sandbox.Silent} {
 		t.Run(string(fault), func(t *testing.T) {
 			w := newWorld(t)
@@ -103,6 +106,7 @@ func TestAShardThatWasAlreadySickBlocksNothing(t *testing.T) {
 }
 
 func TestANewShardThatFails(t *testing.T) {
+	parallel(t)
 	t.Run("on a revision that no shard has passed holds it", func(t *testing.T) {
 		w := newWorld(t)
 		w.apply(one)
@@ -129,6 +133,7 @@ func TestANewShardThatFails(t *testing.T) {
 }
 
 func TestARepairThatBreaksAShardIsUndoneToo(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.options.Wait = false
 	w.apply(two, faulty(sandbox.OOM))
@@ -147,6 +152,7 @@ func TestARepairThatBreaksAShardIsUndoneToo(t *testing.T) {
 }
 
 func TestAKilledRolloutIsResumedAtTheShardInMidChange(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	mostDown := w.mostDown()
@@ -160,6 +166,7 @@ func TestAKilledRolloutIsResumedAtTheShardInMidChange(t *testing.T) {
 }
 
 func TestAShardThatIsNotUpByTheDeadlineIsRestoredWithinIt(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.timeout = 5 * time.Second
@@ -168,6 +175,7 @@ func TestAShardThatIsNotUpByTheDeadlineIsRestoredWithinIt(t *testing.T) {
 }
 
 func TestAShardMustStayUpToPass(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.options.Settle = 20 * time.Second
@@ -183,6 +191,7 @@ func TestAShardMustStayUpToPass(t *testing.T) {
 }
 
 func TestABusyShardPassesItsGateWithoutAnswering(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one, oneWorker)
 	release := w.release("apps/big", "shard0")
@@ -198,6 +207,7 @@ func TestABusyShardPassesItsGateWithoutAnswering(t *testing.T) {
 }
 
 func TestWorkThatAnEarlierPodLeftInFlightPassesNoGate(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	release := w.release("apps/big", "shard0")
@@ -207,6 +217,7 @@ func TestWorkThatAnEarlierPodLeftInFlightPassesNoGate(t *testing.T) {
 }
 
 func TestAFailedPlanStillReportsTheHold(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	held := w.failing("OOMKilled", one, faulty(sandbox.OOM)).Held
@@ -216,6 +227,7 @@ func TestAFailedPlanStillReportsTheHold(t *testing.T) {
 }
 
 func TestVersionSkewHoldsImagesAlone(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	before := w.container(shard0).Image

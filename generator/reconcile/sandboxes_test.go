@@ -13,12 +13,10 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 )
 
-// Runs look at the whole cluster, so the tests take turns on this one.
-var box *sandbox.Sandbox
-
 var (
-	// free holds the sandboxes that no parallel test has. taken holds the others, by the name of the test.
-	free  = make(chan *sandbox.Sandbox, 2)
+	// Runs look at the whole cluster, so the tests take turns. free holds the sandboxes that no test has.
+	// taken holds the others, by the name of the test.
+	free  = make(chan *sandbox.Sandbox, 3)
 	taken sync.Map
 )
 
@@ -36,7 +34,7 @@ func TestMain(m *testing.M) {
 		})
 	}
 	err := starting.Wait()
-	if box = boxes[0]; err == nil {
+	if err == nil {
 		m.Run()
 	}
 	for _, started := range boxes {
@@ -49,7 +47,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// parallel gives a test and its subtests a sandbox of their own, once all the other tests have had their turn.
+// parallel gives a test and its subtests a sandbox of their own.
 func parallel(t *testing.T) {
 	t.Helper()
 	t.Parallel()
@@ -64,5 +62,6 @@ func boxOf(t *testing.T) *sandbox.Sandbox {
 			return own.(*sandbox.Sandbox)
 		}
 	}
-	return box
+	t.Fatal("the test has no sandbox; call parallel first")
+	return nil
 }

@@ -31,6 +31,7 @@ func rendered(t *testing.T, b *bundle.Bundle) string {
 }
 
 func TestBundlesFromTheCluster(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	var archive bytes.Buffer
 	_, err := tar.Tar(fixture.Dir(t, map[string]string{"clusters/prod/flux.yaml": fixture.Text(t, "testdata/bundles/aio.yaml"), "README.md": "hello"}), &archive)
@@ -52,7 +53,7 @@ func TestBundlesFromTheCluster(t *testing.T) {
 		_, err := load(kind + "/gitops/fleet")
 		require.ErrorContains(t, err, "has no artifact yet")
 		status := fmt.Sprintf(`{"status":{"artifact":{"url":%q,"digest":%q}}}`, server.URL, digest.FromBytes(archive.Bytes()))
-		require.NoError(t, box.Client.Status().Patch(t.Context(), source, sandbox.Merge(status)))
+		require.NoError(t, w.box.Client.Status().Patch(t.Context(), source, sandbox.Merge(status)))
 		assert.Equal(t, want, renders(kind+"/gitops/fleet/clusters/prod"), kind)
 	}
 
@@ -74,6 +75,7 @@ func TestBundlesFromTheCluster(t *testing.T) {
 }
 
 func TestShardsDoNotChangeTheLiveBundle(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	for _, changes := range []bool{true, false} {
 		var err error

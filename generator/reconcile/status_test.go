@@ -40,6 +40,7 @@ func onlyProblem(t *testing.T, status *reconcile.Status, verdict health.Verdict,
 }
 
 func TestAHealthyFleetRaisesNoAlarmAndStatusWritesNothing(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.release("apps/a", "shard0")
@@ -67,6 +68,7 @@ func TestAHealthyFleetRaisesNoAlarmAndStatusWritesNothing(t *testing.T) {
 }
 
 func TestADeadShardUnderReadyObjects(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.release("apps/web", "shard0")
@@ -79,7 +81,7 @@ func TestADeadShardUnderReadyObjects(t *testing.T) {
 
 	require.NoError(t, w.cluster().RecordEvents(t.Context(), namespace, nil, status))
 	var events corev1.EventList
-	require.NoError(t, box.Client.List(t.Context(), &events, client.MatchingFields{"reason": "ShardDown"}))
+	require.NoError(t, w.box.Client.List(t.Context(), &events, client.MatchingFields{"reason": "ShardDown"}))
 	require.Len(t, events.Items, 1)
 	assert.Equal(t, w.shard(shard0).UID, events.Items[0].InvolvedObject.UID)
 
@@ -88,6 +90,7 @@ func TestADeadShardUnderReadyObjects(t *testing.T) {
 }
 
 func TestUnservedKeys(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 
@@ -103,6 +106,7 @@ func TestUnservedKeys(t *testing.T) {
 }
 
 func TestTheParentsObjectsAreCoveredToo(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.release("apps/system", "")
 	w.fail("flux", sandbox.OOM)
@@ -110,6 +114,7 @@ func TestTheParentsObjectsAreCoveredToo(t *testing.T) {
 }
 
 func TestAReadyShardThatNeverAnswers(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one, oneWorker)
 	release := w.release("apps/web", "shard0")
@@ -129,6 +134,7 @@ func TestAReadyShardThatNeverAnswers(t *testing.T) {
 }
 
 func TestAnOldHeartbeatIsFrozen(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	w.backdate(w.release("apps/old", "shard0"), 8*day)
@@ -140,13 +146,14 @@ func TestAnOldHeartbeatIsFrozen(t *testing.T) {
 }
 
 func TestAnUnobservedGenerationIsFrozenOnceItIsNoLongerFresh(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	o := w.object("HelmRelease", "apps/new", "shard0")
 	assert.Equal(t, map[health.Verdict]int{health.Healthy: 0, health.Busy: 1}, w.status(0).Objects)
 
 	// Its creation time cannot be backdated, so the clock that judges it is moved instead.
-	c, err := cluster.New(box.Config)
+	c, err := cluster.New(w.box.Config)
 	require.NoError(t, err)
 	later := map[string]health.Verdict{}
 	require.NoError(t, c.EachObject(t.Context(), flux.HelmRelease, "", "", func(o *flux.Object) {
@@ -156,6 +163,7 @@ func TestAnUnobservedGenerationIsFrozenOnceItIsNoLongerFresh(t *testing.T) {
 }
 
 func TestBlockedAndBusyObjectsRaiseNoAlarm(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	for name, conditions := range map[string][]metav1.Condition{
@@ -181,6 +189,7 @@ func TestBlockedAndBusyObjectsRaiseNoAlarm(t *testing.T) {
 }
 
 func TestAMissingCRDIsNoFault(t *testing.T) {
+	parallel(t)
 	w := emptyWorld(t, bareSandbox(t))
 	w.install(fixture.Text(t, "testdata/bundles/aio.yaml"))
 	w.bundle = fixture.Bundle(t)
@@ -192,6 +201,7 @@ func TestAMissingCRDIsNoFault(t *testing.T) {
 }
 
 func TestAForbiddenListIsAnErrorNotGoodHealth(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
@@ -205,6 +215,7 @@ func TestAForbiddenListIsAnErrorNotGoodHealth(t *testing.T) {
 }
 
 func TestStatusPagesItsListsAndAsksForNoSingleObject(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(one)
 	for i := range 7 {

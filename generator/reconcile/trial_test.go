@@ -20,6 +20,7 @@ import (
 // A shard that does work may not look healthy. These must not change all at once, with no way back.
 
 func TestShardsThatRestartedLatelyStillChangeOneAtATime(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	var pods corev1.PodList
@@ -35,6 +36,7 @@ func TestShardsThatRestartedLatelyStillChangeOneAtATime(t *testing.T) {
 }
 
 func TestShardsWhoseSelectorChangesStillChangeOneAtATime(t *testing.T) {
+	parallel(t)
 	const both = "!" + keyLabel + ",!example.com/shard"
 	for name, tc := range map[string]struct{ before, after, shards string }{
 		"a new key label":   {both, both, "shards: {count: 3, keyLabel: example.com/shard}"},
@@ -51,12 +53,14 @@ func TestShardsWhoseSelectorChangesStillChangeOneAtATime(t *testing.T) {
 }
 
 func TestShardsThatAKilledRunNeverGatedStillChangeOneAtATime(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.killAtWriteTo(shard2, three)
 	w.assertRolledBack(three, faulty(sandbox.OOM))
 }
 
 func TestARestoreGoesBackToWhatWasRunning(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.options.Wait = false
 	w.apply(one, faulty(sandbox.OOM))
@@ -99,6 +103,7 @@ func TestADrainingShardsOwnSpecHoldsNoRevision(t *testing.T) {
 }
 
 func TestADeletedShardKeepsItsLastGoodSpec(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
 	w.delete(w.shard(shard1))
@@ -109,6 +114,7 @@ func TestADeletedShardKeepsItsLastGoodSpec(t *testing.T) {
 }
 
 func TestARevisionThatFailsOnlyAfterItsGateIsUndoneEverywhere(t *testing.T) {
+	parallel(t)
 	w := newWorld(t)
 	w.apply(three)
 	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
