@@ -63,6 +63,7 @@ func installed(t *testing.T, box *sandbox.Sandbox, path string) *world {
 }
 
 func TestPublishedBundles(t *testing.T) {
+	t.Parallel()
 	fixture.Real(t, "")
 	box := bareSandbox(t)
 
@@ -105,7 +106,8 @@ func TestPublishedBundles(t *testing.T) {
 }
 
 func TestEveryControllerOfStockFluxIsSharded(t *testing.T) {
-	w, spec := shardStock(t, box, fixture.Path("testdata/bundles/stock.yaml"), flux.Names()...)
+	parallel(t)
+	w, spec := shardStock(t, boxOf(t), fixture.Path("testdata/bundles/stock.yaml"), flux.Names()...)
 
 	// Each shard drains by its own controller's kinds.
 	w.object("HelmChart", "apps/chart", "shard1")
