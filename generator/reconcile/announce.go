@@ -26,6 +26,7 @@ var problemReasons = map[health.Verdict]string{
 	health.Silent:     "ShardSilent",
 	health.Frozen:     "ObjectsFrozen",
 	health.Unreadable: "ShardUnreadable",
+	health.Unfit:      "ShardUnfit",
 }
 
 // RecordEvents writes Kubernetes Events on the shards that a run changed, or a

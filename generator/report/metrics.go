@@ -121,7 +121,8 @@ func (m Metrics) check(into meter) {
 	for _, verdict := range objectVerdicts {
 		objects.WithLabelValues(string(verdict)).Set(float64(status.Objects[verdict]))
 	}
-	up := into.gauge("shard_up", "Whether a shard is not down, silent or unreadable.", "shard")
+	notUp := []health.Verdict{health.Down, health.Silent, health.Unfit, health.Unreadable}
+	up := into.gauge("shard_up", "Whether a shard is not down, silent, unfit or unreadable.", "shard")
 	restarts := into.gauge("shard_restarts", "Restarts of a shard's current pod.", "shard")
 	served := into.gauge("shard_objects", "Objects that a shard watches.", "shard")
 	oldest := into.gauge("shard_oldest_heartbeat_age_seconds", "Age of the oldest heartbeat among a shard's objects.", "shard")
@@ -132,8 +133,7 @@ func (m Metrics) check(into meter) {
 	}
 	for _, row := range status.Shards {
 		pending.WithLabelValues(row.Name).Add(0)
-		up.WithLabelValues(row.Name).Set(flag(!slices.Contains([]health.Verdict{health.Down, health.Silent, health.Unreadable},
-			row.Verdict)))
+		up.WithLabelValues(row.Name).Set(flag(!slices.Contains(notUp, row.Verdict)))
 		restarts.WithLabelValues(row.Name).Set(float64(row.Restarts))
 		served.WithLabelValues(row.Name).Set(float64(row.Objects))
 		oldest.WithLabelValues(row.Name).Set(float64(row.OldestHeartbeatSeconds))

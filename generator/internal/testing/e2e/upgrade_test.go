@@ -11,8 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func lastRelease(t *testing.T) string {
@@ -34,13 +36,7 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	c.shell(f.repository, previous+" bootstrap "+clusterDir+" --image "+previousImage)
 	require.Equal(c, []int32{0}, c.upgradeAfter(func() { c.push(f.repository) }).exits)
 	c.awaitSpread(f, 2)
-	keys := func() (all []string) {
-		for _, o := range c.teamObjects() {
-			all = append(all, o.String()+" "+o.key())
-		}
-		return all
-	}
-	before := keys()
+	keys, shard := keysOf(c.teamObjects()), get[appsv1.Deployment](c, shard0).UID
 
 	began := time.Now()
 	assert.Equal(c, []int32{0}, c.installDefaults(f).exits)
@@ -48,7 +44,15 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	c.awaitApplied("shardgen", c.revision(f.repository))
 	assert.Equal(c, "* * * * *", get[batchv1.CronJob](c, "shardgen").Spec.Schedule)
 	assert.Equal(c, []int32{0}, c.nextRun().exits)
-	assert.ElementsMatch(c, before, keys())
+	c.awaitAlarm(metav1.ConditionTrue, time.Now(), 5*time.Minute)
+	assert.Equal(c, keys, keysOf(c.teamObjects()))
+	assert.Equal(c, shard, get[appsv1.Deployment](c, shard0).UID)
+	assert.Len(c, get[appsv1.Deployment](c, shard0).OwnerReferences, 2)
+	for _, name := range []string{shard0, "helm-controller", "kustomize-controller"} {
+		pod := c.running(name)
+		assert.Equal(c, new(int64(10)), pod.Spec.Containers[0].LivenessProbe.TerminationGracePeriodSeconds, name)
+		assert.Zero(c, pod.Status.ContainerStatuses[0].RestartCount, "%s has kept its Lease", name)
+	}
 	c.reconcileTeams()
 	c.assertNeverUpgraded(f)
 }
