@@ -45,7 +45,7 @@ fuzz: ## Fuzz the policy, bundle and flag parsers
 bench: ## Measure speed and memory beside their baselines
 	go test -timeout 1h $(TESTING)/process -run '^$$' -bench . -benchtime 1x
 ifdef E2E_CONTROLLERS
-	$(TESTING)/e2e/run -run TestFloods
+	$(TESTING)/e2e/run -run 'TestFloods|TestBesideOne'
 endif
 
 image: ## Write dist/image.tar as IMAGE

@@ -30,9 +30,9 @@ func TestFloods(t *testing.T) {
 	assert.LessOrEqual(t, sharded.kustomizations.longest(), plain.kustomizations.longest())
 }
 
-// TestFloodsPastTunedWorkers gives it four times as many, and a flood that is larger still.
-func TestFloodsPastTunedWorkers(t *testing.T) {
-	plain, sharded := compareFloods(connectReal(t), 8*workers, 48)
+// TestBesideOneControllerThatIsFlooded gives it four times as many, and a flood that is larger still.
+func TestBesideOneControllerThatIsFlooded(t *testing.T) {
+	plain, sharded := compareFloods(connectReal(t), tunedWorkers, 48)
 	assert.Less(t, sharded.releases.median(), plain.releases.median())
 	assert.Less(t, sharded.kustomizations.median(), plain.kustomizations.median())
 }
@@ -40,10 +40,7 @@ func TestFloodsPastTunedWorkers(t *testing.T) {
 const floodNeighbours = 6
 
 func compareFloods(c cluster, plainWorkers, size int) (plain, sharded costs) {
-	f := c.bootstrapStock(fmt.Sprintf(`patches:
-  - target: {kind: Deployment, name: "(kustomize|helm)-controller"}
-    patch: "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=%d}"
-`, plainWorkers))
+	f := c.bootstrapStock(tuned(plainWorkers))
 	c.write(f.apps, "quick/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: quick, namespace: default}}")
 	c.push(f.apps)
 	c.addTeams(f, floodNeighbours)
@@ -59,9 +56,7 @@ spec: {interval: 1h, ref: {branch: main}, url: %q}}`, namespace, f.apps.url))
 	plain = l.flood("plain", size)
 	c.Logf("one controller with %d workers: %s", plainWorkers, plain)
 
-	c.write(f.repository, clusterDir+"/flux-system/kustomization.yaml", fluxKustomization)
-	require.Equal(c, []int32{0}, c.installDefaults(f).exits)
-	c.await("the teams to be placed", func() bool { return c.teamsOn(onAShard, consumerKinds...) })
+	c.shardInstead(f)
 	sharded = l.flood("sharded", size)
 	c.Logf("the default install: %s", sharded)
 	return plain, sharded
