@@ -114,6 +114,11 @@ func (c *Cluster) Status(ctx context.Context, check Check) (*Status, error) {
 	if err := k.readLastRuns(ctx); err != nil {
 		return nil, err
 	}
+	// Another run saves a restart before it begins that, so only a state read after the fleet explains all that was seen.
+	if k.runActive {
+		_, latest, _ := c.client.OpenState(ctx, check.Namespace, name) // the first reading has reported any fault
+		r.State = cmp.Or(latest, r.State)
+	}
 	if err := k.assess(ctx); err != nil {
 		return nil, err
 	}

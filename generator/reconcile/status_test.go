@@ -1,8 +1,12 @@
 package reconcile_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"path"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -233,4 +237,25 @@ func TestStatusPagesItsListsAndAsksForNoSingleObject(t *testing.T) {
 	}
 	assert.Equal(t, 7, w.status(0).Shards[0].Objects)
 	assert.Equal(t, 3, pages)
+}
+
+func TestARestartThatBeginsDuringACheckIsNoAlarm(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.apply(two)
+	w.options.Settle = 10 * time.Second
+	ctx, cancel := context.WithCancel(t.Context())
+	var applying sync.WaitGroup
+	defer applying.Wait()
+	defer cancel()
+	var stateRead atomic.Bool
+	afterTheState := func(r *http.Request) bool {
+		return !stateRead.CompareAndSwap(false, path.Base(r.URL.Path) == stateName)
+	}
+	w.before(afterTheState, func() {
+		w.intercept = nil
+		applying.Go(func() { _, _ = w.run(ctx, w.options, two, "env: {set: {TEST_FAULT: "+string(sandbox.BadImage)+"}}") })
+		assert.Eventually(t, func() bool { return w.shard(shard0).Status.ReadyReplicas == 0 }, 20*time.Second, 10*time.Millisecond)
+	})
+	assert.Empty(t, w.status(0).Problems)
 }
