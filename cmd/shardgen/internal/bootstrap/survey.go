@@ -67,7 +67,7 @@ func (a *artifact) explore(ctx context.Context, top objects, guessing bool) *sur
 		built = a.buildAll(ctx, s, level, roots)
 	}
 	for _, k := range waiting {
-		s.unread = append(s.unread, k.Name)
+		s.unread = append(s.unread, k.Namespace+"/"+k.Name)
 	}
 	slices.Sort(s.unread)
 	return s
@@ -84,7 +84,7 @@ func (a *artifact) buildAll(ctx context.Context, s *survey, level []*kustomizev1
 	})
 	for i, k := range level {
 		if !whole[i] {
-			s.unread = append(s.unread, k.Name)
+			s.unread = append(s.unread, k.Namespace+"/"+k.Name)
 		}
 	}
 	return built

@@ -86,7 +86,7 @@ func TestTheOutlookCoversAllThatTheRepositoryDelivers(t *testing.T) {
 		assert.NotContains(t, tenants, absent)
 	}
 	assert.NotEmpty(t, result.Outlook.Staying)
-	assert.Equal(t, []string{"foreign", "remote"}, result.Unread)
+	assert.Equal(t, []string{"flux-system/foreign", "flux-system/remote"}, result.Unread)
 }
 
 func TestAPlacementThatMatchesNothingIsWarnedOf(t *testing.T) {
