@@ -231,7 +231,8 @@ func (a *Assessment) concludeFailing(t *tally) Verdict {
 		a.raise(t.problem(Unreadable, "works, but its artifacts cannot be fetched: "+t.Cause, next, stranded), Unserved)
 		return Unreadable
 	case Unfit:
-		a.raise(t.problem(Unfit, "is Ready, but cannot do real work: "+t.Cause, t.logs()+", and compare what its pod may reach with its parent's", stranded), Unserved)
+		next := t.logs() + ", and compare what its pod may reach with its parent's"
+		a.raise(t.problem(Unfit, "is Ready, but cannot do real work: "+t.Cause, next, stranded), Unserved)
 		return Unfit
 	}
 	// Any other controller that has no work may be down on purpose.

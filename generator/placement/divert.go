@@ -31,7 +31,8 @@ func Diverter(r *run.Run, p *plan.Plan) func(context.Context, []*flux.Object) ([
 			return nil, context.Cause(ctx) // placement reports what it cannot read
 		}
 		k := newKeys(r, p)
-		c := newCensus(Layout{Namespace: r.Fleet.Namespace, Fleet: r.Fleet, NamespaceLabels: labels, Objects: releases}, p.Placement, p.KeyLabel, k.kinds, k.ours())
+		layout := Layout{Namespace: r.Fleet.Namespace, Fleet: r.Fleet, NamespaceLabels: labels, Objects: releases}
+		c := newCensus(layout, p.Placement, p.KeyLabel, k.kinds, k.ours())
 		c.relate(r.Fleet, false, r.State.Placement.Refused, r.Now())
 		newRouter(k, c, table{keys: r.State.Tenants}, nil).aim(c)
 		if err := k.askDestinations(ctx, c); err != nil {

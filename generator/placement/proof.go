@@ -171,7 +171,8 @@ func returnPilots(ctx context.Context, k *keys, c *census, proofs []proof) error
 func reportUnfit(k *keys) {
 	for _, name := range k.shardsOf(k.plan.Keys...) {
 		if unfit := k.State.Lookup(name).Fitness.Unfit; unfit.Cause != "" && !isPaused(k.Fleet, name) {
-			k.Result.Fault("%s cannot do real work, so tenants are served elsewhere: %s\nA later run tries it again with one object, or one with --retry at once",
+			k.Result.Fault("%s cannot do real work, so tenants are served elsewhere: %s\n"+
+				"A later run tries it again with one object, or one with --retry at once",
 				manifest.SubjectOf("Deployment", k.Fleet.Namespace, name), unfit.Cause)
 		}
 	}

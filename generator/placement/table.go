@@ -63,7 +63,8 @@ func assign(k *keys, c *census, arriving map[string]flood, limits Limits) table 
 				flooding[tenant] = true
 			}
 		}
-		shards = append(shards, Shard{Key: key, Fixed: weightOf(Weigh(state.Work{}, "", fixed[key])), Ready: ready, Flooded: !ready && k.all(key, Open, Flooded)})
+		flooded := !ready && k.all(key, Open, Flooded)
+		shards = append(shards, Shard{Key: key, Fixed: weightOf(Weigh(state.Work{}, "", fixed[key])), Ready: ready, Flooded: flooded})
 	}
 	for name, held := range t.tenants {
 		if home := k.home(name, held, c.hints[name]); home != "" {

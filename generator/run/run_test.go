@@ -47,13 +47,13 @@ func (c *recorder) Pause(ctx context.Context, _ Wait) error {
 	return c.note(ctx, "pause")
 }
 
-func start(t *testing.T, c *recorder, budget time.Duration) (context.Context, *Run) {
-	return New(t.Context(), c, &state.State{}, DefaultOptions(), c.now.Add(budget), slog.New(slog.DiscardHandler))
+func start(t *testing.T, c *recorder) (context.Context, *Run) {
+	return New(t.Context(), c, &state.State{}, DefaultOptions(), c.now.Add(time.Minute), slog.New(slog.DiscardHandler))
 }
 
 func TestTheStateIsSavedBeforeEachWriteAndWait(t *testing.T) {
 	c := &recorder{}
-	ctx, r := start(t, c, time.Minute)
+	ctx, r := start(t, c)
 	r.Apply(ctx, []Want{{}})
 	require.NoError(t, r.Sleep(ctx, "a test", c.now.Add(time.Second)))
 	assert.Equal(t, []string{"save", "apply", "save", "pause"}, c.calls)
@@ -61,7 +61,7 @@ func TestTheStateIsSavedBeforeEachWriteAndWait(t *testing.T) {
 
 func TestOnlyARescueIsWrittenWhenTheStateCannotBeSaved(t *testing.T) {
 	c := &recorder{saveErr: errors.New("etcd is full")}
-	ctx, r := start(t, c, time.Minute)
+	ctx, r := start(t, c)
 	require.NoError(t, r.Apply(ctx, []Want{{Rescue: true}})[0].Err)
 	require.ErrorIs(t, r.Apply(ctx, []Want{{}})[0].Err, c.saveErr)
 	assert.Equal(t, []string{"save", "apply", "save"}, c.calls)
@@ -69,7 +69,7 @@ func TestOnlyARescueIsWrittenWhenTheStateCannotBeSaved(t *testing.T) {
 
 func TestTheFleetIsReadAgainOnlyAfterAWriteOrAWait(t *testing.T) {
 	c := &recorder{}
-	ctx, r := start(t, c, time.Minute)
+	ctx, r := start(t, c)
 	require.NoError(t, errors.Join(r.Look(ctx), r.Look(ctx)))
 	r.Apply(ctx, []Want{{}})
 	require.NoError(t, r.Look(ctx))
@@ -78,7 +78,7 @@ func TestTheFleetIsReadAgainOnlyAfterAWriteOrAWait(t *testing.T) {
 
 func TestAWaitLeavesHalfOfTheRunForWhatFollows(t *testing.T) {
 	c := &recorder{}
-	ctx, r := start(t, c, time.Minute)
+	ctx, r := start(t, c)
 	require.NoError(t, r.Sleep(ctx, "a test", r.Within(time.Hour)))
 	assert.Equal(t, r.Budget/2, r.Left())
 }

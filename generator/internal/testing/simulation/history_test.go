@@ -36,9 +36,6 @@ var (
 
 var tenants = []string{"team-a", "team-b", "team-c"}
 
-// rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
-var rareSeeds = []uint64{}
-
 func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	report := func(seed uint64, broken map[rule]string) {
 		for rule, how := range broken {
@@ -48,9 +45,6 @@ func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	if *onlySeed > 0 {
 		report(*onlySeed, live(*onlySeed, "", t.Logf))
 		return
-	}
-	for _, seed := range rareSeeds {
-		report(seed, live(seed, "", nil))
 	}
 	if testing.Short() {
 		*histories = min(*histories, 500)

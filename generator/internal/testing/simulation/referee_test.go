@@ -180,7 +180,7 @@ func (r *referee) moving(o *object, key string) {
 		r.fail(shownToWork, "%s is moved to %s, which has never finished real work", o.Ref, to.name())
 	}
 	if from := r.deployment(o.Controller + "-" + o.key()); from != nil && to != nil && o.needs > memoryOf(to.spec) && o.InFlight {
-		if from.pod != nil && from.pod.fault == outOfMemory && !(r.revision.pinned && o.tenant() == tenants[0]) && r.revision.places(o) {
+		if from.pod != nil && from.pod.fault == outOfMemory && (!r.revision.pinned || o.tenant() != tenants[0]) && r.revision.places(o) {
 			r.fail(isolation, "%s has killed %s, and is moved to %s", o.Ref, from.name(), to.name())
 		}
 	}
