@@ -19,8 +19,13 @@ func observe(k *keys, c *census) {
 			byShard[it.shard()] = append(byShard[it.shard()], it)
 		}
 	}
+	byRef := index(c.items)
+	wanted := k.shardsOf(k.plan.Keys...)
 	for name, record := range k.State.Shards {
 		fitness := &record.Fitness
+		if !slices.Contains(wanted, name) {
+			fitness.Pilot = state.Pilot{}
+		}
 		pod := k.Fleet.Pod(name)
 		fitness.Suspects = suspects(byShard[name], fitness.Suspects, pod, k.Now())
 		switch {
@@ -35,7 +40,7 @@ func observe(k *keys, c *census) {
 		if last := lastSuccess(byShard[name], fitness.Pilot); !last.Before(pod.Started) && last.After(fitness.Unfit.Last) {
 			prove(fitness)
 		}
-		if it := unfetched(byShard[name], k.Fleet); it != nil && !it.Heartbeat.Before(pod.Started) && fitness.Unfit.Cause == "" {
+		if it := unfetched(byShard[name], byRef, k.Fleet); it != nil && !it.Heartbeat.Before(pod.Started) && fitness.Unfit.Cause == "" {
 			disprove(fitness, it.String()+": "+it.Message, k.Now())
 		}
 	}
@@ -65,14 +70,16 @@ func lastSuccess(items []*item, pilot state.Pilot) (last time.Time) {
 
 // unfetched returns an object whose artifact a shard could not reach, though that was being served
 // all the while, and the shard has finished nothing else since it began to try. It is nil if there is none.
-func unfetched(items []*item, fleet *health.Fleet) *item {
+func unfetched(items []*item, byRef map[flux.Ref]*item, fleet *health.Fleet) *item {
 	// retries is about how long Flux goes on with a fetch that cannot connect.
 	const retries = 3 * time.Minute
 	last := lastSuccess(items, state.Pilot{})
 	for _, it := range filter(items, (*item).Unfetched) {
 		began := it.Heartbeat.Add(-retries)
 		wasOut := func(c *health.Controller) bool {
-			return !fleet.VerdictOn(c).Works() || c.Deployment.Pod.Started.After(began)
+			mayServe := func(source flux.Ref) bool { return byRef[source] == nil || c.Serves(byRef[source].Object) }
+			isOut := !fleet.VerdictOn(c).Works() || c.Deployment.Pod.Started.After(began)
+			return isOut && (len(it.Reads) == 0 || slices.ContainsFunc(it.Reads, mayServe))
 		}
 		if last.Before(began) && !slices.ContainsFunc(fleet.Instances(flux.SourceController), wasOut) {
 			return it
@@ -88,14 +95,16 @@ func suspects(items []*item, known []string, pod health.Pod, now time.Time) (nam
 	if !pod.Crashed() && (len(known) == 0 || pod.Up() && now.Sub(pod.Started) >= steady) {
 		return nil
 	}
-	tenants := map[string]bool{}
-	for _, it := range items {
-		if it.Unfinished && !it.Suspended && (pod.Crashed() || slices.Contains(known, it.String())) {
-			tenants[it.owner] = true
-			names = append(names, it.String())
-		}
+	unfinished := filter(items, func(it *item) bool { return it.Unfinished && !it.Suspended })
+	// Work that began only after an earlier crash did not cause the crashes.
+	if earlier := filter(unfinished, func(it *item) bool { return slices.Contains(known, it.String()) }); len(earlier) > 0 || !pod.Crashed() {
+		unfinished = earlier
 	}
-	for _, it := range filter(items, func(it *item) bool { return tenants[it.owner] && !it.Observed && !it.Suspended }) {
+	tenants := map[string]bool{}
+	for _, it := range unfinished {
+		tenants[it.owner] = true
+	}
+	for _, it := range filter(items, func(it *item) bool { return tenants[it.owner] && (it.Unfinished || !it.Observed) && !it.Suspended }) {
 		names = append(names, it.String())
 	}
 	return sorted(names)

@@ -67,7 +67,7 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 		}
 	}
 	fitness.Proof = ""
-	stranded := slices.ContainsFunc(c.items, func(it *item) bool { return it.shard() == pr.shard })
+	stranded := slices.ContainsFunc(c.items, func(it *item) bool { return it.shard() == pr.shard && (it.InFlight || it.Unfetched()) })
 	if len(candidates) == 0 && (fitness.Unfit.Cause == "" || !stranded && patienceOf(k.Run) > 0) {
 		fitness.Proof = state.Waived
 		fitness.Unfit = state.Unfit{}

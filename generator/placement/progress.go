@@ -1,5 +1,7 @@
 package placement
 
+import "time"
+
 // moveState is an object's move. Only the methods in this file change its progress.
 type moveState struct {
 	to       string
@@ -21,8 +23,8 @@ type moveState struct {
 	// retreats is true if it is going back to where it worked, and undoes is the object that could not follow it.
 	retreats bool
 	undoes   *item
-	// holderKilled is true once the process that had it in hand has been killed.
-	holderKilled bool
+	// abandoned is the heartbeat that it had when the process that held it was killed.
+	abandoned time.Time
 }
 
 // progress is how far a move has come.

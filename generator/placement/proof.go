@@ -62,12 +62,15 @@ func (p *placer) runPilots(ctx context.Context, m *mover, all []proof) error {
 	if err := returnPilots(ctx, k, m.census, failed); err != nil {
 		return err
 	}
-	failed, err = movePilots(ctx, k, m, failed, proof.isBack)
+	_, err = movePilots(ctx, k, m, slices.Clone(failed), proof.isBack)
 	for _, pr := range failed {
-		if pr.hasEnded() && !pr.pilot.Ready { // it fails where it came from too, so the fault is its own
+		if pr.isBack() && pr.hasEnded() && !pr.pilot.Ready { // it fails where it came from too, so the fault is its own
 			pr.fitness.Unfit = before[pr.shard]
 		}
-		pr.fitness.Pilot = state.Pilot{}
+		// An idle pilot with no way back becomes an ordinary object of its shard.
+		if pr.isBack() || err == nil && !pr.pilot.InFlight {
+			pr.fitness.Pilot = state.Pilot{}
+		}
 	}
 	return err
 }
@@ -156,13 +159,15 @@ func returnPilots(ctx context.Context, k *keys, c *census, proofs []proof) error
 		if live := k.Fleet.Shard(pr.shard); live != nil && pr.pilot.Stake != flux.Nothing {
 			if objects, err := k.Watched(ctx, live.Name, live.Watch); err == nil && len(live.HelmActions(objects, k.Now())) == 0 {
 				pods = append(pods, live.Deployment.Pod.All...)
-				held = append(held, pr.pilot)
+				held = append(held, pr.pilot.group.items...)
 			}
 		}
 	}
 	killed, err := k.KillPods(ctx, pods)
-	for _, pilot := range held {
-		pilot.holderKilled = killed
+	for _, it := range held {
+		if killed {
+			it.abandoned = it.Heartbeat
+		}
 	}
 	return err
 }

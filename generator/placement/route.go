@@ -84,7 +84,7 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 		return "", Gathered, readByParent(reader)
 	case !must && r.State.Lookup(it.shard()).Fitness.Pilot.Object == it.String():
 		return it.key, "", "it is the pilot of its shard"
-	case slices.ContainsFunc(g.items, r.isSuspect) && (pin != home || home == it.key):
+	case slices.ContainsFunc(g.items, r.isSuspect) && (!pinned || pin != home || home == it.key):
 		return it.key, "", suspected
 	case it.key == "" && there == Failed && r.parentIsOverloaded(it.Controller, home):
 		return home, SentBack, ""

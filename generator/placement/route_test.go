@@ -69,6 +69,13 @@ func TestWhatAKeySheds(t *testing.T) {
 			s.add("a/huge", "shard0", installing)
 			s.add("a/as-huge", "shard0", waiting)
 		}, moves{"a/web": "shard1", "b/web": "shard2"}},
+		"work that began only after an earlier crash": {func(s *scene) {
+			s.down("shard0", time.Hour)
+			s.crash("shard0")
+			s.add("a/huge", "shard0", installing)
+			s.add("b/later", "shard0", installing)
+			s.record("shard0").Fitness.Suspects = []string{"HelmRelease/a/huge"}
+		}, moves{"a/web": "shard1", "b/web": "shard2", "b/later": "shard2"}},
 		"everything, once it has given up on a fetch": {func(s *scene) {
 			s.plan.Placement.EvacuateAfter = &policy.Deadline{}
 			s.add("a/cut-off", "shard0", func(o *flux.Object) {

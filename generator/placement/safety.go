@@ -57,7 +57,7 @@ func (s situation) obstacle(it *item) (obstacle string, passes bool) {
 // inHand reports whether some process may be doing work on an object that must not be done twice.
 // Relabelled in flight, a release would be worked on by two shards, and end with two deployed revisions.
 func (s situation) inHand(it *item) bool {
-	return it.Stake != flux.Nothing && !it.group.leader().holderKilled && slices.ContainsFunc(s.processes, func(p process) bool {
+	return it.Stake != flux.Nothing && (it.abandoned.IsZero() || it.Heartbeat.After(it.abandoned)) && slices.ContainsFunc(s.processes, func(p process) bool {
 		return p.Matches(it.Namespace, it.Labels) && !it.Heartbeat.Before(p.since)
 	})
 }
@@ -135,6 +135,10 @@ func (j judge) clears(it *item) bool {
 		it.refuse(err)
 		return false
 	}
+	if j.mayBeSuspect(it) {
+		it.leave("it is in flight, and its shard has just crashed")
+		return false
+	}
 	obstacle, passes := j.situation(it).obstacle(it)
 	if passes {
 		it.block(obstacle)
@@ -142,6 +146,14 @@ func (j judge) clears(it *item) bool {
 		it.putOff(obstacle)
 	}
 	return obstacle == ""
+}
+
+// mayBeSuspect reports whether an object's shard has crashed since this pass looked for suspects.
+func (j judge) mayBeSuspect(it *item) bool {
+	if !it.Unfinished || it.Suspended || it.retreats || j.HandBack {
+		return false
+	}
+	return j.Fleet.Pod(it.shard()).Crashed() && len(j.State.Lookup(it.shard()).Fitness.Suspects) == 0
 }
 
 func (j judge) situation(it *item) situation {

@@ -36,6 +36,9 @@ var (
 
 var tenants = []string{"team-a", "team-b", "team-c"}
 
+// rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
+var rareSeeds = []uint64{7277, 10294, 11980, 14023, 14317, 17646, 20109, 21093, 21150, 24898, 25453, 26702, 28110, 31101, 34499}
+
 func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	report := func(seed uint64, broken map[rule]string) {
 		for rule, how := range broken {
@@ -45,6 +48,9 @@ func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	if *onlySeed > 0 {
 		report(*onlySeed, live(*onlySeed, "", t.Logf))
 		return
+	}
+	for _, seed := range rareSeeds {
+		report(seed, live(seed, "", nil))
 	}
 	if testing.Short() {
 		*histories = min(*histories, 500)
@@ -306,6 +312,9 @@ func (h *history) run(steps int, budget time.Duration, check, withoutInputs bool
 	}
 	err = reconcile.End(ctx, r, err)
 	h.trace("  => %v %q", err, r.Result.Warnings)
+	for _, left := range r.Result.Left {
+		h.trace("  left %s: %s", left.Subject(), left.Reason)
+	}
 	return c.writes, err
 }
 

@@ -179,7 +179,7 @@ func (r *referee) moving(o *object, key string) {
 	case key != "" && o.Ready && !r.hasWorked[to.name()] && r.stored.Lookup(to.name()).Fitness.Proof != state.Waived && r.pilotOf(to) == nil:
 		r.fail(shownToWork, "%s is moved to %s, which has never finished real work", o.Ref, to.name())
 	}
-	if from := r.deployment(o.Controller + "-" + o.key()); from != nil && to != nil && o.needs > memoryOf(to.spec) && o.InFlight {
+	if from := r.deployment(o.Controller + "-" + o.key()); from != nil && to != nil && o.needs > memoryOf(to.spec) && o.InFlight && r.pilotOf(from) != o {
 		if from.pod != nil && from.pod.fault == outOfMemory && (!r.revision.pinned || o.tenant() != tenants[0]) && r.revision.places(o) {
 			r.fail(isolation, "%s has killed %s, and is moved to %s", o.Ref, from.name(), to.name())
 		}
