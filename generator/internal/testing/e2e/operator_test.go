@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -172,4 +173,34 @@ func TestAMoveToFluxOperator(t *testing.T) {
 	c.Log("the shards stopped after", since(began))
 	c.reconcileTeams()
 	c.assertNeverUpgraded(f)
+}
+
+func TestAdviceOnFluxOperator(t *testing.T) {
+	c := connectOperator(t)
+	c.loadFlux(stockBundle)
+	f := c.newFleet()
+	c.shell(f.repository, "rm -r "+clusterDir+"/flux-system")
+	c.startOperator(f, bareInstance)
+	c.push(f.repository)
+	c.kubectl("create", "namespace", namespace)
+	c.apply(fmt.Appendf(nil, bareInstance+instanceFields, f.url))
+	c.kubectl("wait", "fluxinstance/flux", "--for=condition=Ready", "--timeout="+patience.String())
+	l := lab{c, f.charts}
+	var teams []release
+	for n := range 3 * workers {
+		teams = append(teams, release{tenant: team(n), name: "app"})
+	}
+	l.install(teams...)
+
+	before := l.adviseUnder(teams)
+	require.Equal(c, []string{"helm-controller: workers"}, actions(before))
+	require.Contains(c, finding(before, "helm-controller").Advice[0].Where, "spec.kustomize.patches in FluxInstance/flux-system/flux")
+	patch, err := json.Marshal(patches(before)[0])
+	require.NoError(c, err)
+	pod := c.running("helm-controller").UID
+	c.write(f.repository, "platform/flux.yaml", fmt.Sprintf(bareInstance+instanceFields+"          - %s\n", f.url, patch))
+	c.push(f.repository)
+	c.await("the operator to restart it", func() bool { return c.running("helm-controller").UID != pod })
+	l.timeUpgrade(teams[0])
+	l.assertCured(before, l.adviseUnder(teams), "helm-controller")
 }
