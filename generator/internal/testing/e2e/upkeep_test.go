@@ -32,6 +32,15 @@ func TestUpkeep(t *testing.T) {
 		c.running(shard0)
 		revert(c)
 	})
+	c.step("nor does a source that is down", func(c cluster) {
+		c.awaitApplied("flux-system", c.revision(f.repository))
+		c.kubectl("scale", "deployment/source-controller", "--replicas=0")
+		defer c.kubectl("scale", "deployment/source-controller", "--replicas=1")
+		c.nextRun()
+		c.kubectl("delete", "deployment/"+shard0)
+		assert.Equal(c, []int32{5}, c.nextRun().exits, "a parent that is down is an alarm")
+		c.running(shard0)
+	})
 	c.step("nor does a typo in the policy, and a hung shard and parent work again", func(c cluster) {
 		c.editPolicy(f, "s/count:/cuont:/")
 		c.await("the typo to arrive", func() bool { return slices.Equal(c.nextRun().exits, []int32{3}) })
