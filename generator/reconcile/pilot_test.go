@@ -112,6 +112,15 @@ func TestObjectsOnAKeyThatNothingServesArePlaced(t *testing.T) {
 	assert.Equal(t, map[string]string{"tenant-a/web": "shard0", "elsewhere/web": "", "tenant-git/web": "shard2"}, w.keys())
 }
 
+func TestAPinThatNamesNoTenantIsWarnedOf(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	w.release("tenant-a/web", "shard0")
+	result := w.apply(one, everything("pins: {tenant-a: shard0, tenant-typo: shard0}"))
+	assert.Contains(t, warnings(result), `pins names "tenant-typo"`)
+	assert.NotContains(t, warnings(result), `pins names "tenant-a"`)
+}
+
 func TestNoShardsHandsEveryObjectBack(t *testing.T) {
 	parallel(t)
 	w := aioWorld(t)
