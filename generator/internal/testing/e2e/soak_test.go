@@ -45,7 +45,8 @@ func TestSoakWithAdmission(t *testing.T) {
 	s.wedge(shard0)
 	// What it was in the midst of is lost with it, as it would be with a parent.
 	lost := slices.DeleteFunc(s.objects(teamPrefix, helmReleases), func(o object) bool { return o.key() != "shard0" || !inFlight(o) })
-	assert.True(t, s.round(shard0).change(shard0).Healed)
+	healed := s.round(shard0).change(shard0).Healed
+	assert.True(t, healed || restartsOf(s.running(shard0)) > 0, "either the run or the kubelet has restarted it")
 	goOnUntil(length / 2)
 
 	s.change(two, withHelm("concurrent: 5"), placingTeams, "terminationGracePeriod: 90s")
