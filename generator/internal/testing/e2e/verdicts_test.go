@@ -36,8 +36,13 @@ func TestHealing(t *testing.T) {
 	l.scenario("a shard that is cut off with a release in flight gets no work, and is healed", cutOffInFlight)
 }
 
-// With no leader election, a shard that is cut off does not exit.
-const lastOneUnelected = "shards: {count: 3, overrides: {shard2: {args: [--enable-leader-election=false]}}}"
+const (
+	// With a long grace period, the kubelet does not restart a stopped shard first.
+	slowToKill = "{probes: {liveness: {gracePeriod: 10m}}}"
+	// With no leader election, a shard that is cut off does not exit.
+	lastOneUnelected = "shards: {count: 3, overrides: {shard0: " + slowToKill + ", shard1: " + slowToKill +
+		", shard2: {args: [--enable-leader-election=false]}}}"
+)
 
 // assertHealed times a run as the CronJob has it, from its start until a waiting release is installed.
 func (l lab) assertHealed(key string) {
