@@ -17,8 +17,9 @@ build: ## Build bin/shardgen
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/shardgen ./cmd/shardgen
 
 # The slowest package is named first, so that the rest run beside it. Many tests only wait, so three run at once.
+# GOGC trades memory for CPU, in the API servers too.
 test: ## Run the tests, on a real API server where they need one
-	assets=$$(.ci/tools control-plane) && KUBEBUILDER_ASSETS=$$assets go test -count=1 -timeout 20m -p 3 -parallel 3 ./generator/reconcile ./...
+	assets=$$(.ci/tools control-plane) && KUBEBUILDER_ASSETS=$$assets GOGC=300 go test -count=1 -timeout 20m -p 3 -parallel 3 ./generator/reconcile ./...
 
 lint: ## Run go vet and golangci-lint
 	go vet -tags e2e ./...
