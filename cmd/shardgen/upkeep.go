@@ -18,7 +18,7 @@ const unfetchedFor = 15 * time.Minute
 
 // apply runs on its inputs or, if those cannot be used, keeps the shards working by the state alone.
 func (a *app) apply(ctx context.Context, options run.Options) (*run.Result, error) {
-	if options.Scheduled() { // the commit that starts the upgrade Job may still be under way
+	if options.Scheduled() && options.ParentWait > 0 { // the commit that starts the upgrade Job may still be under way
 		a.unapplied(ctx, options.ParentWait)
 	}
 	b, p, err := a.load(ctx, a.bundle, a.policy)

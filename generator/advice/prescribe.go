@@ -14,11 +14,8 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 )
 
-// The labels by which flux-operator names the FluxInstance of a Deployment, and Helm its chart.
-const (
-	instanceLabel = "fluxcd.controlplane.io/name"
-	chartLabel    = "helm.sh/chart"
-)
+// chartLabel names the Helm chart of a Deployment.
+const chartLabel = "helm.sh/chart"
 
 func fromChart(d *health.Deployment) bool  { return strings.HasPrefix(d.Labels[chartLabel], "flux2-") }
 func fromTimoni(d *health.Deployment) bool { return d.Labels[owner.ManagedByLabel] == "timoni" }
@@ -35,9 +32,9 @@ func (w *Watch) prescribe(a *Advice, c *health.Controller) {
 	case keyOf(d) != "":
 		w.prescribeSetting(a, c)
 		return
-	case d.Labels[instanceLabel] != "":
+	case d.Labels[flux.InstanceLabel] != "":
 		a.Where = fmt.Sprintf("Add this under spec.kustomize.patches in FluxInstance/%s/%s, or under instance.kustomize.patches "+
-			"in the values of its flux-instance chart", d.Namespace, d.Labels[instanceLabel])
+			"in the values of its flux-instance chart", d.Namespace, d.Labels[flux.InstanceLabel])
 		a.Patch = a.patch(c)
 	case fromChart(d):
 		a.Where = "Merge this into the values of the flux2 chart, keeping the additionalArgs that you have"

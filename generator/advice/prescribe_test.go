@@ -96,7 +96,7 @@ func TestTheCureFitsTheInstaller(t *testing.T) {
 		values         []string
 	}{
 		"flux bootstrap": {nil, "the kustomization.yaml", "bootstrap", nil},
-		"flux-operator":  {map[string]string{instanceLabel: "flux"}, "spec.kustomize.patches in FluxInstance/flux-system/flux", "bootstrap", nil},
+		"flux-operator":  {map[string]string{flux.InstanceLabel: "flux"}, "spec.kustomize.patches in FluxInstance/flux-system/flux", "bootstrap", nil},
 		"the chart": {map[string]string{chartLabel: "flux2-2.18.0"}, "flux2 chart", "init", []string{
 			"helmController:\n  container:\n    additionalArgs: [--concurrent=17]\n",
 			"helmController:\n  container:\n    additionalArgs: [--requeue-dependency=5s]\n",

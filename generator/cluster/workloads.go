@@ -50,6 +50,11 @@ func (c *Client) EachPod(ctx context.Context, namespace, selector string, visit 
 	return each(ctx, c, listing{resource: corev1.SchemeGroupVersion.WithResource("pods"), namespace: namespace, selector: selector}, visit)
 }
 
+// EachRunPod visits the pods of shardgen's own Jobs.
+func (c *Client) EachRunPod(ctx context.Context, namespace string, visit func(*corev1.Pod)) error {
+	return c.EachPod(ctx, namespace, owner.NameLabel+"="+owner.Manager, visit)
+}
+
 // Pod returns a pod, or nil.
 func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
 	return find[corev1.Pod](ctx, c, "Pod", namespace, name)

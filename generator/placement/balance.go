@@ -58,7 +58,7 @@ type Assignment struct {
 // Balance returns the tenants that are to change their key, by name. A tenant stays
 // where it is unless it must move, or the spread on some controller passes the threshold.
 func Balance(tenants []Tenant, shards []Shard, limits Limits) (assignments []Assignment) {
-	s := newScales(tenants, shards)
+	s := newBalancer(tenants, shards)
 	for _, t := range s.tenants {
 		s.putAtHome(t)
 	}
@@ -97,7 +97,7 @@ type placed struct {
 	reason Reason
 }
 
-func newScales(tenants []Tenant, shards []Shard) *balancer {
+func newBalancer(tenants []Tenant, shards []Shard) *balancer {
 	s := &balancer{totals: make(Weight, len(flux.Controllers))}
 	for _, shard := range shards {
 		b := &bin{Shard: shard, load: make(Weight, len(s.totals))}

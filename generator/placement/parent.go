@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -125,7 +124,7 @@ func Explain(o *flux.Object, label string, tenancy plan.Tenancy, st *state.State
 	case key != "" && key == home:
 		return "its tenant is placed there"
 	case there != "" && there != Open:
-		return fmt.Sprintf("its tenant's shard on %s is %s", home, there)
+		return homeIs(home, there)
 	case unplaced >= 0:
 		return "the last run could not move all of its tenant: " + record.Unplaced[unplaced].Reason
 	case len(o.Needs) > 0:

@@ -96,7 +96,7 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 
 	obstacle = "no shard is ready for it"
 	if home != "" {
-		obstacle = fmt.Sprintf("its tenant's shard on %s is %s", home, there)
+		obstacle = homeIs(home, there)
 	}
 	if !must && (pinned || floods || !r.sheds(it, here)) {
 		return it.key, "", obstacle
@@ -110,6 +110,11 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 		return "", reasonsToShed[here], ""
 	}
 	return it.key, "", obstacle
+}
+
+// homeIs says why an object is away from its tenant's key.
+func homeIs(key string, is KeyState) string {
+	return fmt.Sprintf("its tenant's shard on %s is %s", key, is)
 }
 
 var reasonsToShed = map[KeyState]Reason{Failed: Evacuated, Cordoned: Reason(Cordoned), Flooded: Reason(Flooded)}

@@ -15,7 +15,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
-	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
@@ -102,7 +101,7 @@ func (c *Cluster) RecordWarning(ctx context.Context, on *kustomizev1.Kustomizati
 // FollowsFailure reports whether the last of shardgen's pods that ended had failed.
 func (c *Cluster) FollowsFailure(ctx context.Context, namespace string) (bool, error) {
 	last := &corev1.ContainerStateTerminated{}
-	err := c.client.EachPod(ctx, namespace, owner.NameLabel+"="+owner.Manager, func(pod *corev1.Pod) {
+	err := c.client.EachRunPod(ctx, namespace, func(pod *corev1.Pod) {
 		for _, container := range pod.Status.ContainerStatuses {
 			if exit := container.State.Terminated; exit != nil && last.FinishedAt.Before(&exit.FinishedAt) {
 				last = exit

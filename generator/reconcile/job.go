@@ -84,7 +84,7 @@ func (c *Cluster) clearStuckRuns(ctx context.Context, r *run.Run) {
 		return
 	}
 	pods := map[string]*corev1.Pod{}
-	err := c.client.EachPod(ctx, in.Namespace, owner.NameLabel+"="+owner.Manager, func(pod *corev1.Pod) { pods[pod.Name] = pod })
+	err := c.client.EachRunPod(ctx, in.Namespace, func(pod *corev1.Pod) { pods[pod.Name] = pod })
 	for _, pod := range pods {
 		if own := pods[in.Pod]; own != nil && pod.Status.Phase == corev1.PodPending && pod.CreationTimestamp.Before(&own.CreationTimestamp) {
 			err = errors.Join(err, r.Kill(ctx, pod))

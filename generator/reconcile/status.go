@@ -16,7 +16,6 @@ import (
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
-	"github.com/flux-shardgen/shardgen/generator/internal/owner"
 	"github.com/flux-shardgen/shardgen/generator/placement"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/rollout"
@@ -170,7 +169,7 @@ func (k *checker) readLastRuns(ctx context.Context) error {
 			k.Result.Warn("CronJob/%s/%s is suspended, %s", namespace, name, unwatched)
 		}
 	}
-	return k.client.EachPod(ctx, namespace, owner.NameLabel+"="+owner.Manager, func(pod *corev1.Pod) {
+	return k.client.EachRunPod(ctx, namespace, func(pod *corev1.Pod) {
 		for _, container := range pod.Status.ContainerStatuses {
 			if exit := container.State.Terminated; exit != nil && exit.ExitCode == exitRefused && exit.FinishedAt.After(newest) {
 				newest = exit.FinishedAt.Time

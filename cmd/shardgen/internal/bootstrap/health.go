@@ -21,12 +21,11 @@ const (
 
 // appliesSince reports whether kustomize-controller has reached a version. An image that shows none is taken to be recent.
 func appliesSince(b *bundle.Bundle, first string) bool {
-	const controller = "kustomize-controller"
-	parent, err := b.Parent(controller, "")
+	parent, err := b.Parent(flux.KustomizeController, "")
 	if err != nil {
 		return true
 	}
-	running, err := version.ParseGeneric(flux.Version(flux.Container(&parent.Spec.Template.Spec, controller).Image))
+	running, err := version.ParseGeneric(flux.Version(flux.Container(&parent.Spec.Template.Spec, flux.KustomizeController).Image))
 	return err != nil || running.AtLeast(version.MustParseGeneric(first))
 }
 

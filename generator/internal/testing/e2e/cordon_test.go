@@ -54,13 +54,7 @@ func TestNeverIdleOnTheIntakeKey(t *testing.T) {
 func (l lab) changeWhileBusy(placement string, stop func() []release) {
 	time.Sleep(installEvery + 5*time.Second)
 	l.setPolicy(two, placement, "concurrent: 5")
-	runs := 0
-	for pending := true; pending; runs++ {
-		require.Less(l, runs, mostRuns)
-		run := l.scheduledRun("--settle=3s")
-		require.Zero(l, run.code, run.Error)
-		pending = len(run.Check.Pending) > 0
-	}
+	runs := l.runUntilNothingIsPending()
 	installed := stop()
 	l.Logf("the change took %d runs, beside %d installs", runs, len(installed))
 	assert.Greater(l, runs, 1, "the shards were idle")
@@ -68,6 +62,16 @@ func (l lab) changeWhileBusy(placement string, stop func() []release) {
 		assert.Contains(l, l.running(shard).Spec.Containers[0].Args, "--concurrent=5")
 	}
 	l.assertNothingCancelled(installed...)
+}
+
+func (l lab) runUntilNothingIsPending() (runs int) {
+	for pending := true; pending; runs++ {
+		require.Less(l, runs, mostRuns)
+		run := l.scheduledRun("--settle=3s")
+		require.Zero(l, run.code, run.Error)
+		pending = len(run.Check.Pending) > 0
+	}
+	return runs
 }
 
 // scheduledRun is one as the CronJob makes it.

@@ -76,13 +76,7 @@ func TestUpgradeOfASharedIntakeKey(t *testing.T) {
 	stopInstalling := l.keepInstalling("tenants", func(int) {})
 	time.Sleep(installEvery)
 
-	runs := 0
-	for pending := true; pending; runs++ {
-		require.Less(l, runs, mostRuns)
-		run := l.scheduledRun("--settle=3s")
-		require.Zero(l, run.code, run.Error)
-		pending = len(run.Check.Pending) > 0
-	}
+	runs := l.runUntilNothingIsPending()
 	installed := stopInstalling()
 	l.Logf("the upgrade took %d runs, beside %d installs", runs, len(installed))
 	l.running(intakeShard)
