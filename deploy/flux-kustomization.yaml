@@ -20,3 +20,10 @@ spec:
       kind: Job
       name: shardgen-upgrade
       namespace: flux-system
+  # The alarm, which needs Flux 2.5. It takes the same source, and the same path before base/.
+  components: [base/components/health]
+  patches:
+    - target: {group: kustomize.toolkit.fluxcd.io}
+      patch: |
+        - {op: replace, path: /spec/path, value: ./shardgen/base/components/health/empty}
+        - {op: replace, path: /spec/sourceRef, value: {kind: GitRepository, name: flux-system}}

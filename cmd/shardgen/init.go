@@ -125,7 +125,7 @@ func (a *app) initFiles(ctx context.Context, image overlay.Image, namespace stri
 		return nil, err
 	}
 	files[anchorFile] = overlay.Anchor(p.Metadata.Name)
-	files[overlay.DeliveryFile], err = o.Delivery()
+	files[overlay.DeliveryFile], err = o.Delivery(overlay.HasAlarm(b))
 	return files, err
 }
 

@@ -55,6 +55,13 @@ func (a *app) tell(ctx context.Context, o reporting, done report.Run, place *run
 	a.send(ctx, "Kubernetes Events", a.cluster != nil, func(ctx context.Context) error {
 		return a.cluster.RecordEvents(ctx, place.Namespace, done.Result, done.Check)
 	})
+	a.send(ctx, "the alarm", a.cluster != nil && in.CronJob != "", func(ctx context.Context) error {
+		failure := ""
+		if done.Failed() {
+			failure = done.Summary()
+		}
+		return a.cluster.TellAlarm(ctx, in.Namespace, failure)
+	})
 	a.tellFlux(ctx, o, done, place.Namespace, in)
 }
 

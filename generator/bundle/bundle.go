@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/input"
@@ -111,6 +112,16 @@ func (b *Bundle) Parent(controller, name string) (*Deployment, error) {
 			"write 1 to 63 lower-case letters, digits and inner dashes")
 	}
 	return parent, problems.Err()
+}
+
+// AtLeast reports whether a controller has reached a version. One that is absent, or whose image shows none, is taken to be recent.
+func (b *Bundle) AtLeast(controller, first string) bool {
+	parent, err := b.Parent(controller, "")
+	if err != nil {
+		return true
+	}
+	running, err := version.ParseGeneric(flux.Version(flux.Container(&parent.Spec.Template.Spec, controller).Image))
+	return err != nil || running.AtLeast(version.MustParseGeneric(first))
 }
 
 func (b *Bundle) noParent(controller, name string, parents, keyed []*Deployment) error {

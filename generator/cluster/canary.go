@@ -51,17 +51,23 @@ func (c *Client) markReady(ctx context.Context, canary *manifest.Object) error {
 	if isReady(canary) {
 		return nil
 	}
-	var patch canaryStatus
-	meta.SetStatusCondition(&patch.Status.Conditions, metav1.Condition{
-		Type: fluxmeta.ReadyCondition, Status: metav1.ConditionTrue, Reason: fluxmeta.SuspendedReason,
-		Message: "A canary of shardgen's. It installs nothing.", ObservedGeneration: canary.GetGeneration(),
+	return c.setReady(ctx, canary, metav1.Condition{
+		Status: metav1.ConditionTrue, Reason: fluxmeta.SuspendedReason, Message: "A canary of shardgen's. It installs nothing.",
 	})
+}
+
+// setReady makes Ready the only condition of one of shardgen's own Flux objects.
+func (c *Client) setReady(ctx context.Context, o *manifest.Object, ready metav1.Condition) error {
+	ready.Type = fluxmeta.ReadyCondition
+	ready.ObservedGeneration = o.GetGeneration()
+	var patch canaryStatus
+	meta.SetStatusCondition(&patch.Status.Conditions, ready)
 	body, err := json.Marshal(patch)
 	if err == nil {
-		err = c.kube.Status().Patch(ctx, handle(canary), client.RawPatch(types.MergePatchType, body))
+		err = c.kube.Status().Patch(ctx, handle(o), client.RawPatch(types.MergePatchType, body))
 	}
 	if err != nil {
-		return fmt.Errorf("%s cannot be marked Ready: %w", manifest.Subject(canary), err)
+		return fmt.Errorf("%s cannot be marked Ready=%s: %w", manifest.Subject(o), ready.Status, err)
 	}
 	return nil
 }

@@ -59,7 +59,8 @@ func delivering(l Layout, label string, byRef map[flux.Ref]*item) []string {
 		flux.Ref{Kind: flux.HelmRelease.Kind, Namespace: l.Namespace, Name: "flux-operator"},
 		flux.Ref{Kind: flux.HelmRelease.Kind, Namespace: l.Namespace, Name: "flux-instance"},
 		// On a dead shard, the overlay's alarm would stay Ready.
-		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: "shardgen-health"})
+		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: owner.Alarm},
+		flux.Ref{Kind: flux.Kustomization.Kind, Namespace: l.Namespace, Name: owner.Clock})
 	for _, d := range l.Fleet.Deployments {
 		if slices.ContainsFunc(d.Controllers, func(c *health.Controller) bool { return c.IsParent(label) }) {
 			queue = append(queue, flux.AppliedBy(d.Labels)...)

@@ -98,6 +98,14 @@ func (c *Cluster) RecordWarning(ctx context.Context, on *kustomizev1.Kustomizati
 	return c.client.RecordEvent(ctx, on, corev1.EventTypeWarning, reason, message)
 }
 
+// TellAlarm tells the overlay's alarm that a run in the cluster has ended, and why it failed, if it did.
+func (c *Cluster) TellAlarm(ctx context.Context, namespace, failure string) error {
+	if err := c.client.StampClock(ctx, namespace); err != nil || failure == "" {
+		return err
+	}
+	return c.client.SoundAlarm(ctx, namespace, failure)
+}
+
 // FollowsFailure reports whether the last of shardgen's pods that ended had failed.
 func (c *Cluster) FollowsFailure(ctx context.Context, namespace string) (bool, error) {
 	last := &corev1.ContainerStateTerminated{}

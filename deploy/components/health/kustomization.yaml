@@ -3,3 +3,4 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - health.yaml
+  - clock.yaml

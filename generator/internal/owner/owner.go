@@ -18,6 +18,12 @@ const Operator = "flux-shard-operator"
 // PlacementManager signs the moves of Flux objects, and the admission policy lets its writes through.
 const PlacementManager = Manager + "-placement"
 
+// The overlay's Flux Kustomization that is Ready only while runs succeed, and the one that tells it the time.
+const (
+	Alarm = Manager + "-health"
+	Clock = Manager + "-clock"
+)
+
 // Labels and annotations.
 const (
 	ManagedByLabel  = "app.kubernetes.io/managed-by"

@@ -204,7 +204,7 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	result := &Result{
 		Policy:     p,
 		PolicyFile: a.onDisk(path.Join(s.overlay, overlay.PolicyFile)),
-		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job), s.warnOfNoHealth(after.bundle)),
+		Warnings:   slices.Concat(fleet.Warnings, warnings, a.warnOfNetwork(cluster, after.bundle, job), s.warnOfNoAlarm(after.bundle)),
 		Unread:     cluster.unread,
 		WhyLive:    a.whyLive,
 	}

@@ -42,7 +42,8 @@ func (s *site) addHandover(wanted files, before, after *bundle.Bundle) error {
 			leases = fmt.Appendf(leases, handoverLease, is, namespace)
 		}
 	}
-	if leases == nil || s.home == "" || !appliesSince(after, ifNotPresentSince) {
+	const ifNotPresentSince = "1.1.0" // Flux 2.1
+	if leases == nil || s.home == "" || !after.AtLeast(flux.KustomizeController, ifNotPresentSince) {
 		return nil
 	}
 	wanted[path.Join(s.home, handoverFile)] = append([]byte(handoverHeader), leases...)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"sigs.k8s.io/kustomize/api/types"
 
@@ -35,6 +36,8 @@ type site struct {
 	// home is the folder that bootstrap adds to the cluster's. It is "" where the
 	// owner delivers an overlay that "shardgen init" wrote.
 	home string
+	// delivery is the Flux Kustomization that applies the overlay already, if any.
+	delivery *kustomizev1.Kustomization
 }
 
 func (r *repository) findSite(built objects) (*site, error) {
@@ -44,6 +47,7 @@ func (r *repository) findSite(built objects) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.delivery = delivery
 	if delivery != nil && pathOf(delivery) != s.overlay {
 		s.home = ""
 		s.overlay = pathOf(delivery)
@@ -91,7 +95,7 @@ func (s *site) addOverlay(wanted files, b *bundle.Bundle, chosen *chosenPolicy, 
 	if err := s.edit(wanted, path.Join(s.overlay, overlay.KustomizationFile), o.Update); err != nil {
 		return err
 	}
-	if err := s.addHealth(wanted, b, o.Namespace); err != nil || s.home == "" {
+	if err := s.addAlarm(wanted, b); err != nil || s.home == "" {
 		return err
 	}
 	return s.deliver(wanted, o, b)
@@ -130,7 +134,8 @@ func (s *site) deliver(wanted files, o *overlay.Overlay, b *bundle.Bundle) (err 
 		wanted[name] = []byte(homeKustomization)
 	}
 	name := path.Join(s.home, overlay.DeliveryFile)
-	if wanted[name], err = o.Delivery(); err != nil {
+	// The overlay lists the alarm itself.
+	if wanted[name], err = o.Delivery(false); err != nil {
 		return err
 	}
 	configure := func(text []byte) ([]byte, error) { return yamledit.Apply(text, s.deliveryEdits(b)...) }
@@ -142,7 +147,7 @@ func (s *site) deliver(wanted files, o *overlay.Overlay, b *bundle.Bundle) (err 
 
 // deliveryEdits make the delivery apply the overlay as Flux applies itself, and after it.
 func (s *site) deliveryEdits(b *bundle.Bundle) []yamledit.Edit {
-	edits := append(s.appliedAsFlux(s.overlay), ignoreHealth(b))
+	edits := append(s.appliedAsFlux(s.overlay), ignoreAlarm(b))
 	// A Kustomization that waits for all it applies would wait for this one, and so hold up commits while the Job runs or fails.
 	if s.sync.Spec.Wait {
 		return append(edits, yamledit.Clear("spec", "dependsOn"), yamledit.Clear("spec", "healthChecks"))

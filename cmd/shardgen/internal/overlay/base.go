@@ -36,6 +36,10 @@ func (o *Overlay) fit(name string, text []byte) ([]byte, error) {
 	switch name {
 	case "cronjob.yaml":
 		return yamledit.Apply(text, o.inherited...)
+	case "components/health/health.yaml":
+		return yamledit.Apply(text,
+			yamledit.Set(o.Namespace, "spec", "healthChecks", "[kind=CronJob]", "namespace"),
+			yamledit.Set(o.Namespace, "spec", "healthChecks", "[kind=Kustomization]", "namespace"))
 	case KustomizationFile:
 		if o.Follows != nil {
 			return yamledit.Apply(text, yamledit.Remove(bundleMap, "configMapGenerator"), yamledit.Append(followDir, "resources"))

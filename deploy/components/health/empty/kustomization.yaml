@@ -1,4 +1,4 @@
-# The Flux Kustomization shardgen-health applies nothing.
+# The Flux Kustomizations shardgen-health and shardgen-clock apply nothing.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: []

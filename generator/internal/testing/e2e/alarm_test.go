@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,13 +19,7 @@ const alarm = "shardgen-health"
 // TestTheAlarm has every default, and leaves every run to the CronJob and the upgrade Job.
 func TestTheAlarm(t *testing.T) {
 	c := connectReal(t)
-	f := c.bootstrapStock("")
-	c.addTeams(f, 1)
-	c.shell(f.repository, bootstrap)
-	c.awaitApplied("shardgen", c.push(f.repository))
-	c.await("a scheduled run", func() bool { return get[batchv1.CronJob](c, "shardgen").Status.LastSuccessfulTime != nil })
-	c.awaitAlarm(metav1.ConditionTrue, time.Now(), 5*time.Minute)
-
+	f := c.installWithAlarm()
 	c.step("a bad image tag sets it off, and holds up its cure for under 8 minutes", func(c cluster) { badImage(c, f) })
 	c.step("a frozen release sets it off, and holds up no commit under wait: true", func(c cluster) { frozenRelease(c, f) })
 	c.step("the guide's drill sets it off", func(c cluster) {
@@ -33,6 +28,36 @@ func TestTheAlarm(t *testing.T) {
 		c.shell(f.repository, c.documented(installGuide, `"suspend":false`))
 		c.awaitAlarm(metav1.ConditionTrue, time.Now(), 5*time.Minute)
 	})
+}
+
+// TestTheAlarmWithNoRunOrNoJudge has the faults that leave the CronJob's status as it was, or unread.
+func TestTheAlarmWithNoRunOrNoJudge(t *testing.T) {
+	c := connectReal(t)
+	c.installWithAlarm()
+	c.step("the API server refuses every Job", func(c cluster) {
+		c.kubectl("create", "quota", "no-jobs", "--hard=count/jobs.batch=0")
+		c.awaitAlarm(metav1.ConditionFalse, time.Now(), 10*time.Minute)
+		c.kubectl("delete", "quota", "no-jobs")
+		c.awaitAlarm(metav1.ConditionTrue, time.Now(), 5*time.Minute)
+	})
+	c.step("the parent kustomize-controller cannot start", func(c cluster) {
+		c.apply([]byte(strings.Replace(refusePods, "startsWith('helm-controller-shard')", "matches('^kustomize-controller-[^-]*-[^-]*$')", 1)))
+		time.Sleep(2 * time.Second) // for the policy to take effect
+		c.kubectl("delete", "pod", c.running("kustomize-controller").Name)
+		c.awaitAlarm(metav1.ConditionFalse, time.Now(), 10*time.Minute)
+		c.kubectl("delete", "validatingadmissionpolicybinding/refuse")
+		c.awaitAlarm(metav1.ConditionTrue, time.Now(), 10*time.Minute) // its ReplicaSet has backed off
+	})
+}
+
+func (c cluster) installWithAlarm() *fleet {
+	f := c.bootstrapStock("")
+	c.addTeams(f, 1)
+	c.shell(f.repository, bootstrap)
+	c.awaitApplied("shardgen", c.push(f.repository))
+	c.await("a scheduled run", func() bool { return get[batchv1.CronJob](c, "shardgen").Status.LastSuccessfulTime != nil })
+	c.awaitAlarm(metav1.ConditionTrue, time.Now(), 5*time.Minute)
+	return f
 }
 
 func (c cluster) awaitAlarm(ready metav1.ConditionStatus, from time.Time, limit time.Duration) {

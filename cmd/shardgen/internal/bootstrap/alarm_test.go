@@ -1,6 +1,8 @@
 package bootstrap
 
 import (
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -9,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/kustomize/api/resmap"
+
+	"github.com/flux-shardgen/shardgen/deploy"
 )
 
 func namesOf(built resmap.ResMap, kind string) (names []string) {
@@ -28,13 +32,16 @@ func TestTheAlarmAppliesNothingJudgesTheCronJobAndStaysOnTheParent(t *testing.T)
 	r := newRepo(t, tree{fluxKustomization: read(t, "testdata/lockdown.yaml")})
 	result := r.bootstrap()
 	flux := r.commit()
-	alarm := decode[kustomizev1.Kustomization](t, flux.overlay, "Kustomization", "shardgen-health")
-
-	assert.Zero(t, r.apply(alarm).Size())
-	assert.Equal(t, flux.delivery.Spec.SourceRef, alarm.Spec.SourceRef)
-	assert.Equal(t, "kustomize-controller", alarm.Spec.ServiceAccountName)
-	assert.Equal(t, []string{alarm.Spec.HealthChecks[0].Name}, namesOf(flux.overlay, alarm.Spec.HealthChecks[0].Kind))
-	assert.Equal(t, flux.delivery.Namespace, alarm.Spec.HealthChecks[0].Namespace)
+	for _, name := range []string{"shardgen-health", "shardgen-clock"} {
+		k := decode[kustomizev1.Kustomization](t, flux.overlay, "Kustomization", name)
+		assert.Zero(t, r.apply(k).Size())
+		assert.Equal(t, flux.delivery.Spec.SourceRef, k.Spec.SourceRef)
+		assert.Equal(t, "kustomize-controller", k.Spec.ServiceAccountName)
+	}
+	for _, check := range decode[kustomizev1.Kustomization](t, flux.overlay, "Kustomization", "shardgen-health").Spec.HealthChecks {
+		assert.Contains(t, namesOf(flux.overlay, check.Kind), check.Name)
+		assert.Equal(t, flux.delivery.Namespace, check.Namespace)
+	}
 	assert.Empty(t, result.Unread)
 	assert.Equal(t, map[string]string{"team-a": "shard0"}, result.Outlook.Tenants)
 }
@@ -59,5 +66,17 @@ func TestAFluxWithNoHealthExpressionsGetsNoneUntilItIsUpgraded(t *testing.T) {
 
 	r.write(tree{components: withKustomizeController(t, "v1.5.0")})
 	assert.NotContains(t, r.bootstrap().Warnings.Error(), "older than")
-	assert.Equal(t, []string{"shardgen-health"}, namesOf(r.commit().overlay, "Kustomization"))
+	assert.Contains(t, namesOf(r.commit().overlay, "Kustomization"), "shardgen-health")
+}
+
+func TestTheDeliveryThatInitWritesBringsTheAlarmOnce(t *testing.T) {
+	r := newRepo(t, nil)
+	require.NoError(t, os.RemoveAll(filepath.Join(r.top, fluxKustomization)))
+	require.NoError(t, os.CopyFS(r.top, os.DirFS("testdata/initialised")))
+	r.write(tree{clusterDir + "/shardgen.yaml": deploy.FluxKustomization, "shardgen/policy.yaml": policyText("default")})
+	r.bootstrap()
+	flux := r.commit()
+	require.ElementsMatch(t, []string{"shardgen-health", "shardgen-clock"}, namesOf(flux.overlay, "Kustomization"))
+	assert.Zero(t, r.apply(decode[kustomizev1.Kustomization](t, flux.overlay, "Kustomization", "shardgen-clock")).Size())
+	assert.NotContains(t, read(t, r.top, "shardgen/kustomization.yaml"), "components/health")
 }
