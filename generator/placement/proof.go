@@ -59,7 +59,7 @@ func (p *placer) runPilots(ctx context.Context, m *mover, all []proof) error {
 			failed = append(failed, pr)
 		}
 	}
-	if err := returnPilots(ctx, k, m.census, failed); err != nil {
+	if err := returnPilots(ctx, k, m, failed); err != nil {
 		return err
 	}
 	_, err = movePilots(ctx, k, m, slices.Clone(failed), proof.isBack)
@@ -140,17 +140,16 @@ func (pr proof) judge(ctx context.Context, k *keys) (cause string) {
 	return ""
 }
 
-// returnPilots queues pilots to go back, and kills the processes that have one in hand, unless that would cancel a
+// returnPilots moves pilots back, and kills the processes that have one in hand, unless that would cancel a
 // Helm action. Left alone, such a process would go on trying for minutes, and then write over its pilot's status.
-func returnPilots(ctx context.Context, k *keys, c *census, proofs []proof) error {
+func returnPilots(ctx context.Context, k *keys, m *mover, proofs []proof) error {
 	for _, pr := range proofs {
 		for _, member := range pr.pilot.group.items {
 			member.retreat(pr.fitness.Pilot.From, Piloted)
 		}
 		pr.ask("back", k.Now())
 	}
-	// Nothing may wait between the kill and the move, or the next process takes the pilot up.
-	if err := k.askDestinations(ctx, c); err != nil {
+	if err := k.askDestinations(ctx, m.census); err != nil {
 		return err
 	}
 	var pods []*corev1.Pod
@@ -163,12 +162,16 @@ func returnPilots(ctx context.Context, k *keys, c *census, proofs []proof) error
 			}
 		}
 	}
-	killed, err := k.KillPods(ctx, pods)
-	for _, it := range held {
-		if killed {
+	// The move follows the kill at once. By the time that a pod has gone, its successor may have taken the pilot up.
+	if refused := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return k.Kill(ctx, pod) != nil }); !refused {
+		for _, it := range held {
 			it.abandoned = it.Heartbeat
 		}
 	}
+	if err := m.moveAll(ctx); err != nil {
+		return err
+	}
+	_, err := k.KillPods(ctx, pods) // it sees them off, or reports the refusal
 	return err
 }
 

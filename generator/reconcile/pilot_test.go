@@ -3,6 +3,7 @@ package reconcile_test
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +35,23 @@ func (w *world) keyStates() map[string]placement.KeyState {
 	return states
 }
 
+// replaceKilledPodsAtTheNextLook gives a killed pod's successor the time to take up work as soon as the run looks at the pods, and no sooner.
+func (w *world) replaceKilledPodsAtTheNextLook() {
+	var killed atomic.Bool
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		switch {
+		case r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/pods/"):
+			w.node.Cordon(w.Context(), true)
+			killed.Store(true)
+		case strings.HasSuffix(r.URL.Path, "/pods") && killed.Swap(false):
+			time.Sleep(time.Second) // a heartbeat is in whole seconds
+			w.node.Cordon(w.Context(), false)
+			time.Sleep(300 * time.Millisecond)
+		}
+		return send.RoundTrip(r)
+	}
+}
+
 func TestTenantsStayWhereTheyAreServedUntilAShardHasDoneRealWork(t *testing.T) {
 	parallel(t)
 	for fault, reason := range map[sandbox.Fault]string{sandbox.CutOff: "it did not finish its pilot HelmRelease/tenant-", sandbox.Failing: "failed: Failed"} {
@@ -43,6 +61,7 @@ func TestTenantsStayWhereTheyAreServedUntilAShardHasDoneRealWork(t *testing.T) {
 			w.prompt = true
 			w.fail(shard0, fault)
 			w.fail(shard1, fault)
+			w.replaceKilledPodsAtTheNextLook()
 
 			assert.Empty(t, w.failing(reason, two, everything()).Moves)
 			assert.Equal(t, map[string]int{"": 4}, w.loads())
