@@ -84,7 +84,8 @@ func KeyStates(fleet *health.Fleet, st *state.State, now time.Time) map[string]K
 			flooded:  len(fitness.Flood) > 0,
 		}
 		lasted := func(since time.Time) bool { return !since.IsZero() && spec.Evacuates(now.Sub(since)) }
-		f.overdue = !f.up && lasted(fitness.DownSince) || lasted(fitness.Unfit.Since)
+		// Between two crashes, a shard with suspects is ready for a moment.
+		f.overdue = (!f.up || len(fitness.Suspects) > 0) && lasted(fitness.DownSince) || lasted(fitness.Unfit.Since)
 		states[name] = f.state()
 	}
 	return states

@@ -212,7 +212,7 @@ func (m *mover) undoSplits() (back []*item) {
 		}
 		back = append(back, ahead...)
 		// A refusal would have the group go to and fro in every run.
-		if len(ahead) > 0 && stuck.err != nil && !errors.Is(stuck.err, run.ErrPassing) {
+		if len(ahead) > 0 && isRefused(stuck) {
 			record := &m.State.Placement
 			if record.Refused == nil {
 				record.Refused = map[string]time.Time{}

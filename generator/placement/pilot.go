@@ -62,7 +62,7 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 	}
 	var candidates []*item
 	for _, g := range c.groups {
-		if it := g.leader(); it.Controller == controller && it.key != pr.key && patienceOf(k.Run) > 0 && canPilot(k, g, pr.key) {
+		if it := g.leader(); it.Controller == controller && it.key != pr.key && patienceOf(k.Run) > 0 && canPilot(k, g, pr.key) && !isRefused(p.passedOver[it.Ref]) {
 			candidates = append(candidates, it)
 		}
 	}
@@ -75,7 +75,7 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 	candidates = filter(candidates, func(it *item) bool {
 		busy := slices.ContainsFunc(it.group.items, func(member *item) bool { return member.InFlight || isQueued(member) }) ||
 			it.group.parentReader(func(*item) bool { return true }) != nil
-		return !busy && p.noPilot[it.String()] == "" && p.noPilot[it.tenant] == "" && k.State.Lookup(it.shard()).Fitness.Pilot.Object != it.String()
+		return !busy && p.passedOver[it.Ref] == nil && k.State.Lookup(it.shard()).Fitness.Pilot.Object != it.String()
 	})
 	due := k.Retry || k.Now().Sub(fitness.Unfit.Last) >= retryPilot
 	if len(candidates) == 0 || !due || !isUp(k.Fleet, pr.shard) || isPaused(k.Fleet, pr.shard) || k.State.Shards[pr.shard].Phase.InChange() {
@@ -83,9 +83,16 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 	}
 
 	// The best is bound for this key anyway, and has the least to do with others. After a failure, it is the next one's turn.
+	unlucky := map[string]bool{}
+	for _, it := range p.passedOver {
+		unlucky[it.tenant] = true
+	}
 	cost := func(it *item) int {
-		if t.keys[it.tenant] != pr.key {
+		switch {
+		case unlucky[it.tenant]:
 			return math.MaxInt
+		case t.keys[it.tenant] != pr.key:
+			return math.MaxInt - 1
 		}
 		return len(it.DependsOn) + len(it.group.items)
 	}

@@ -3,6 +3,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -33,7 +34,7 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) error {
 	if err := r.Look(ctx); err != nil {
 		return err
 	}
-	placer := &placer{keys: newKeys(r, p), piloted: map[string]bool{}, noPilot: map[string]string{}}
+	placer := &placer{keys: newKeys(r, p), piloted: map[string]bool{}, passedOver: map[flux.Ref]*item{}}
 	defer reportUnfit(placer.keys)
 	for ; ; placer.passes++ {
 		again, err := placer.pass(ctx)
@@ -56,9 +57,10 @@ func Run(ctx context.Context, r *run.Run, p *plan.Plan) error {
 type placer struct {
 	*keys
 	passes, followUps int
-	// piloted names the shards that have had a pilot. noPilot says why an object, or any of a tenant's, could not be one.
+	// piloted names the shards that have had a pilot.
 	piloted map[string]bool
-	noPilot map[string]string
+	// passedOver holds the pilots that could not set off, as their pass left them.
+	passedOver map[flux.Ref]*item
 	// birthsFlooded is true if a flood holds the workers where objects are born.
 	birthsFlooded bool
 }
@@ -96,8 +98,13 @@ func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	if k.refresh(); len(proofs) == 0 {
 		r = newRouter(k, c, r.table, r.arriving)
 		r.aim(c)
-		for _, it := range filter(c.items, func(it *item) bool { return p.noPilot[it.String()] != "" && !isQueued(it) }) {
-			it.leave(p.noPilot[it.String()])
+		for _, it := range c.items {
+			switch tried := p.passedOver[it.Ref]; {
+			case isRefused(tried):
+				it.refuse(tried.err)
+			case tried != nil && !isQueued(it):
+				it.leave(cmp.Or(tried.obstacle, "it could not be moved"))
+			}
 		}
 	}
 	// Admission comes first, since it has to hold the labels that appliers would put back.

@@ -1,6 +1,11 @@
 package placement
 
-import "time"
+import (
+	"errors"
+	"time"
+
+	"github.com/flux-shardgen/shardgen/generator/run"
+)
 
 // moveState is an object's move. Only the methods in this file change its progress.
 type moveState struct {
@@ -42,6 +47,11 @@ const (
 )
 
 func isQueued(it *item) bool { return it.progress == queued }
+
+// isRefused reports whether the API server has said no to an item's move. The item may be nil.
+func isRefused(it *item) bool {
+	return it != nil && it.err != nil && !errors.Is(it.err, run.ErrPassing)
+}
 
 // stay says where an object belongs, with no move to take it there.
 func (s *moveState) stay(key string) { *s = moveState{to: key} }

@@ -31,11 +31,8 @@ func (p *placer) runPilots(ctx context.Context, m *mover, all []proof) error {
 	// A pilot that could not set off gives way to another, a few times in a run.
 	const enough = 10
 	for _, pr := range all {
-		if p.piloted[pr.shard] = pr.isOut() || len(p.noPilot) >= enough; !pr.isOut() {
-			p.noPilot[pr.pilot.String()] = cmp.Or(pr.pilot.obstacle, "it could not be moved")
-			if pr.pilot.err != nil {
-				p.noPilot[pr.pilot.tenant] = pr.pilot.obstacle
-			}
+		if p.piloted[pr.shard] = pr.isOut() || len(p.passedOver) >= enough; !pr.isOut() {
+			p.passedOver[pr.pilot.Ref] = pr.pilot
 			pr.fitness.Pilot = state.Pilot{}
 		}
 	}
