@@ -2,6 +2,7 @@ package advice
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func (w *Watch) prescribe(a *Advice, c *health.Controller) {
 		a.Values = a.chartValues(c)
 	case fromTimoni(d):
 		a.Where = "Merge this into the values of the flux-aio instance, in your Timoni bundle"
-		a.Values = a.timoniValues()
+		a.Values = a.timoniValues(c)
 	default:
 		a.Where = "Add this under patches: in the kustomization.yaml that installs Flux"
 		a.Patch = a.patch(c)
@@ -118,16 +119,31 @@ func (a *Advice) chartValues(c *health.Controller) string {
 	return fmt.Sprintf("%s:\n  resources:\n    limits: {%s: %q}\n", chartKeys.Replace(c.Name), a.Action, a.To)
 }
 
-// timoniValues is CUE. The module has one value of each kind, for all controllers.
-func (a *Advice) timoniValues() string {
+// timoniValues is CUE. The module has one value of each flag, for all controllers. A controller's
+// own resources take the place of those that all share, so they are given whole.
+func (a *Advice) timoniValues(c *health.Controller) string {
 	switch a.Action {
 	case Workers:
 		return fmt.Sprintf("reconcile: concurrent: %d\n", a.To.Value())
 	case Requeue:
 		return fmt.Sprintf("reconcile: requeue: %d\n", a.To.Value())
-	case CPU:
-		return fmt.Sprintf("resources: limits: cpu: \"%dm\"\n", a.To.MilliValue())
-	default:
-		return fmt.Sprintf("resources: limits: memory: %q\n", Bytes(a.To.AsApproximateFloat64()))
 	}
+	limits := corev1.ResourceList{}
+	maps.Copy(limits, c.Container.Resources.Limits)
+	limits[corev1.ResourceName(a.Action)] = *a.To
+	name := strings.TrimPrefix(strings.TrimSuffix(c.Name, "-controller"), "source-")
+	return fmt.Sprintf("controllers: %s: resources: {\n\trequests: {%s}\n\tlimits: {%s}\n}\n",
+		name, timoniQuantities(c.Container.Resources.Requests), timoniQuantities(limits))
+}
+
+// timoniQuantities writes CPU and memory in the only units that Timoni takes.
+func timoniQuantities(list corev1.ResourceList) string {
+	var fields []string
+	if cpu := list.Cpu(); !cpu.IsZero() {
+		fields = append(fields, fmt.Sprintf(`cpu: "%dm"`, cpu.MilliValue()))
+	}
+	if memory := list.Memory(); !memory.IsZero() {
+		fields = append(fields, fmt.Sprintf(`memory: "%dMi"`, memory.Value()>>20))
+	}
+	return strings.Join(fields, ", ")
 }

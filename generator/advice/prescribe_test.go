@@ -104,7 +104,9 @@ func TestTheCureFitsTheInstaller(t *testing.T) {
 			"helmController:\n  resources:\n    limits: {cpu: \"2500m\"}\n",
 		}},
 		"flux-aio": {map[string]string{owner.ManagedByLabel: "timoni"}, "Timoni", "init", []string{
-			"reconcile: concurrent: 17\n", "reconcile: requeue: 5\n", "resources: limits: memory: \"3Gi\"\n", "resources: limits: cpu: \"2500m\"\n",
+			"reconcile: concurrent: 17\n", "reconcile: requeue: 5\n",
+			"controllers: helm: resources: {\n\trequests: {cpu: \"10m\", memory: \"32Mi\"}\n\tlimits: {memory: \"3072Mi\"}\n}\n",
+			"controllers: helm: resources: {\n\trequests: {cpu: \"10m\", memory: \"32Mi\"}\n\tlimits: {cpu: \"2500m\", memory: \"512Mi\"}\n}\n",
 		}},
 	} {
 		w := sharded(t)

@@ -26,11 +26,7 @@ import (
 func TestAdviceWithAdmission(t *testing.T) {
 	l := newLab(t)
 	l.servesAdmission()
-	var teams []release
-	for n := range 3 * workers {
-		teams = append(teams, release{tenant: team(n), name: "app"})
-	}
-	l.install(teams...)
+	teams := l.installTeams()
 	stock := fixture.Dir(t, map[string]string{"flux.yaml": l.file("bundle.yaml")})
 
 	l.scenario("quiet", func(l lab) {
@@ -40,44 +36,7 @@ func TestAdviceWithAdmission(t *testing.T) {
 		assert.Empty(l, actions(found))
 	})
 
-	l.scenario("too few workers", func(l lab) {
-		defer l.patchFlux(stock)
-		before := l.adviseUnder(teams)
-		require.Equal(l, []string{"helm-controller: workers"}, actions(before))
-		assert.NotEmpty(l, finding(before, flux.HelmController).Advice[0].Restarts)
-
-		l.patchFlux(stock, patches(before)...)
-		l.assertCured(before, l.adviseUnder(teams), flux.HelmController)
-	})
-
-	l.scenario("short of CPU", func(l lab) {
-		defer l.patchFlux(stock)
-		l.patchFlux(stock, limited("cpu", "25m"))
-		before := l.adviseWhileAsking(teams)
-		require.Equal(l, []string{"helm-controller: cpu"}, actions(before))
-
-		l.patchFlux(stock, append([]types.Patch{limited("cpu", "25m")}, patches(before)...)...)
-		l.assertCured(before, l.adviseWhileAsking(teams), flux.HelmController)
-	})
-
-	l.scenario("short of memory", func(l lab) {
-		defer l.patchFlux(stock)
-		l.patchFlux(stock, limited("memory", "128Mi"))
-		large := release{tenant: team(0), name: "large", values: "memory: 200"}
-		l.create(large)
-		l.await("a kill for memory", func() bool {
-			return l.podsOfDeployment(flux.HelmController)[0].Status.ContainerStatuses[0].RestartCount > 0
-		})
-		before := l.advise()
-		require.Equal(l, []string{"helm-controller: memory"}, actions(before))
-		require.False(l, l.read(large).isReady())
-
-		l.patchFlux(stock, append([]types.Patch{limited("memory", "128Mi")}, patches(before)...)...)
-		l.awaitReleases("to be Ready", object.isReady, large)
-		assert.Empty(l, actions(l.advise()))
-		l.remove(large)
-		l.awaitReleases("to go", gone, large)
-	})
+	followCures(l, byKustomize(stock), teams)
 
 	flood := release{tenant: "team-noisy", name: "app"}.copies(9 * workers)
 	l.scenario("a flood that more workers hold", func(l lab) {
@@ -89,7 +48,7 @@ func TestAdviceWithAdmission(t *testing.T) {
 		require.Equal(l, []string{"helm-controller: workers"}, actions(before))
 		assert.Equal(l, flood[0].tenant, finding(before, flux.HelmController).Heaviest[0].Tenant)
 
-		l.patchFlux(stock, patches(before)...)
+		l.patchFlux(stock, patches(curesOf(before)...)...)
 		l.assertCured(before, l.adviseUnder(behind), flux.HelmController)
 	})
 
@@ -123,11 +82,20 @@ func TestAdviceWithAdmission(t *testing.T) {
 		shard := "helm-controller-" + key
 		before := l.adviseUnder(flood)
 		require.Equal(l, []string{shard + ": workers"}, actions(before))
-		require.Empty(l, patches(before))
+		require.Empty(l, patches(curesOf(before)...))
 
 		l.applyPolicy(l.withFields(l.file("policy.yaml"), finding(before, shard).Advice[0].Fields))
 		l.assertCured(before, l.adviseUnder(flood), shard)
 	})
+}
+
+// installTeams gives each of a few times more teams than workers a release.
+func (l lab) installTeams() (teams []release) {
+	for n := range 3 * workers {
+		teams = append(teams, release{tenant: team(n), name: "app"})
+	}
+	l.install(teams...)
+	return teams
 }
 
 // slowHook holds a worker, and takes little CPU.
@@ -216,8 +184,9 @@ func (l lab) assertCured(before, after advice.Report, deployment string) {
 	assert.Empty(l, actions(after))
 }
 
-func finding(found advice.Report, deployment string) advice.Finding {
-	return found.Controllers[slices.IndexFunc(found.Controllers, func(f advice.Finding) bool { return f.Deployment == deployment })]
+// finding returns the one for a Deployment or, in a pod with several, for a controller.
+func finding(found advice.Report, name string) advice.Finding {
+	return found.Controllers[slices.IndexFunc(found.Controllers, func(f advice.Finding) bool { return f.Deployment == name || f.Controller == name })]
 }
 
 func actions(found advice.Report) (all []string) {
@@ -229,20 +198,20 @@ func actions(found advice.Report) (all []string) {
 	return all
 }
 
-func patches(found advice.Report) (all []types.Patch) {
+func curesOf(found advice.Report) (all []advice.Advice) {
 	for _, f := range found.Controllers {
-		for _, cure := range f.Advice {
-			if cure.Patch != nil {
-				all = append(all, *cure.Patch)
-			}
-		}
+		all = append(all, f.Advice...)
 	}
 	return all
 }
 
-func limited(resource, limit string) types.Patch {
-	return types.Patch{Patch: fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: helm-controller, namespace: flux-system},
-  spec: {template: {spec: {containers: [{name: manager, resources: {requests: {%s: %s}, limits: {%[1]s: %[2]s}}}]}}}}`, resource, limit)}
+func patches(cures ...advice.Advice) (all []types.Patch) {
+	for _, cure := range cures {
+		if cure.Patch != nil {
+			all = append(all, *cure.Patch)
+		}
+	}
+	return all
 }
 
 // patchFlux has kustomize build a folder's flux.yaml with patches, and waits until the new controllers have caught up.

@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
-	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/fixture"
 )
 
@@ -24,33 +23,6 @@ func TestAdviceOnWaitsThatNoWorkerCures(t *testing.T) {
 	l := newLab(t)
 	l.install(release{tenant: team(0), name: "app"})
 	stock := fixture.Dir(t, map[string]string{"flux.yaml": l.file("bundle.yaml")})
-
-	l.scenario("a chain of dependencies", func(l lab) {
-		install := func(tenant string) (chains [][]string, cures []string, cure []types.Patch, took time.Duration) {
-			links := release{tenant: tenant, name: "link", values: `slow: {"pre-install": "2s"}`}.copies(4)
-			for i := range links[1:] {
-				links[i+1].spec = fromCharts + ", dependsOn: [{name: " + links[i].name + "}]"
-			}
-			began := time.Now()
-			l.create(links...)
-			watch := l.launchAdvice()
-			l.awaitReleases("to be Ready", object.isReady, links...)
-			took = since(began)
-			found := watch()
-			require.NotNil(l, finding(found, flux.HelmController).Dependencies)
-			return finding(found, flux.HelmController).Dependencies.Chains, actions(found), patches(found), took
-		}
-		defer l.patchFlux(stock)
-		chains, cures, cure, before := install("team-before")
-		require.Equal(l, []string{"helm-controller: requeue"}, cures)
-		assert.Equal(l, "link0 link1 link2 link3", strings.ReplaceAll(strings.Join(chains[0], " "), "HelmRelease/team-before/", ""))
-
-		l.patchFlux(stock, cure...)
-		_, cures, _, after := install("team-after")
-		l.Logf("the chain took %s, and takes %s", before, after)
-		assert.Less(l, after, before/2)
-		assert.Empty(l, cures)
-	})
 
 	l.scenario("slow builds", func(l lab) {
 		names := l.slowBuilds(3 * workers)

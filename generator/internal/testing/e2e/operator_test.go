@@ -186,16 +186,12 @@ func TestAdviceOnFluxOperator(t *testing.T) {
 	c.apply(fmt.Appendf(nil, bareInstance+instanceFields, f.url))
 	c.kubectl("wait", "fluxinstance/flux", "--for=condition=Ready", "--timeout="+patience.String())
 	l := lab{c, f.charts}
-	var teams []release
-	for n := range 3 * workers {
-		teams = append(teams, release{tenant: team(n), name: "app"})
-	}
-	l.install(teams...)
+	teams := l.installTeams()
 
 	before := l.adviseUnder(teams)
 	require.Equal(c, []string{"helm-controller: workers"}, actions(before))
 	require.Contains(c, finding(before, "helm-controller").Advice[0].Where, "spec.kustomize.patches in FluxInstance/flux-system/flux")
-	patch, err := json.Marshal(patches(before)[0])
+	patch, err := json.Marshal(patches(curesOf(before)...)[0])
 	require.NoError(c, err)
 	pod := c.running("helm-controller").UID
 	c.write(f.repository, "platform/flux.yaml", fmt.Sprintf(bareInstance+instanceFields+"          - %s\n", f.url, patch))

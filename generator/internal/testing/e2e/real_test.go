@@ -42,8 +42,9 @@ func connectReal(t *testing.T) cluster {
 }
 
 // loadFlux puts the images of a published bundle on the node, and returns its manifests.
-func (c cluster) loadFlux(name string) string {
-	path := fixture.Real(c, name)
+func (c cluster) loadFlux(name string) string { return c.loadImagesOf(fixture.Real(c, name)) }
+
+func (c cluster) loadImagesOf(path string) string {
 	b, err := bundle.Load(path)
 	require.NoError(c, err)
 	for _, d := range b.Deployments {
