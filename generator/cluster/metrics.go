@@ -19,6 +19,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 const (
@@ -104,13 +105,19 @@ func ifConnectedWithin(ctx context.Context, limit time.Duration) (context.Contex
 	}), cancel
 }
 
-func (r *reader) WorkerTime(ctx context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64 {
-	all := map[string]map[flux.Ref]float64{}
+func (r *reader) WorkerTime(ctx context.Context, controllers []*health.Controller) func() run.WorkerSeconds {
+	read := make(chan run.WorkerSeconds, 1)
+	go func() { read <- r.client.workerSeconds(ctx, controllers) }()
+	return func() run.WorkerSeconds { return <-read }
+}
+
+func (c *Client) workerSeconds(ctx context.Context, controllers []*health.Controller) run.WorkerSeconds {
+	all := run.WorkerSeconds{}
 	var noting sync.Mutex
 	together(len(controllers), func(i int) {
 		ctx, cancel := ifConnectedWithin(ctx, promptConnection)
 		defer cancel()
-		samples, err := r.client.scrape(ctx, controllers[i], controllers[i].Deployment.Pod.Current, objectSeries)
+		samples, err := c.scrape(ctx, controllers[i], controllers[i].Deployment.Pod.Current, objectSeries)
 		if err != nil { // nothing depends on reaching it
 			return
 		}

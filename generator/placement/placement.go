@@ -68,15 +68,17 @@ type placer struct {
 // pass looks at the objects, and moves either pilots or all that is to move. It reports whether there is more to do at once.
 func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	k := p.keys
+	measure := func(*census) {}
+	if p.passes == 0 {
+		measure = startMeasuring(ctx, k)
+	}
 	c, admits, err := takeCensus(ctx, k)
 	if err != nil {
 		k.Result.Fault("no tenant is placed: %w", err)
 		return false, context.Cause(ctx)
 	}
 	c.remember(k.State, k.plan.Placement)
-	if p.passes == 0 {
-		measure(ctx, k, c)
-	}
+	measure(c)
 	p.route(c)
 	// A canary that does not answer changes the state of its key.
 	if err := k.askDestinations(ctx, c); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
@@ -62,11 +63,11 @@ func Weighable(work state.Work) state.Work {
 	return work
 }
 
-// measure brings the tenants' rates up to date.
-func measure(ctx context.Context, k *keys, c *census) {
+// startMeasuring reads the shards' metrics while the census is taken, so that those out of
+// reach add no wait. It returns the function that brings the tenants' rates up to date.
+func startMeasuring(ctx context.Context, k *keys) func(*census) {
 	if !k.plan.Placement.WeighsWork() || len(k.kinds) == 0 {
-		k.State.Work = state.Work{}
-		return
+		return func(*census) { k.State.Work = state.Work{} }
 	}
 	var controllers []*health.Controller
 	for _, shard := range k.shardsOf(k.ours()...) {
@@ -74,15 +75,18 @@ func measure(ctx context.Context, k *keys, c *census) {
 			controllers = append(controllers, controller)
 		}
 	}
-	seconds := k.WorkerTime(ctx, controllers)
-	if len(seconds) < len(controllers) && k.InCluster.Pod != "" {
-		k.Result.Note("the Job cannot reach the metrics of some shards, so their tenants are weighed by their objects; " +
-			"check the NetworkPolicies, or write placement.weight: count")
+	await := k.WorkerTime(ctx, controllers)
+	return func(c *census) {
+		seconds := await()
+		if len(seconds) < len(controllers) && k.InCluster.Pod != "" {
+			k.Result.Note("the Job cannot reach the metrics of some shards, so their tenants are weighed by their objects; " +
+				"check the NetworkPolicies, or write placement.weight: count")
+		}
+		k.State.Work = updateRates(k.State.Work, controllers, seconds, c.items, k.Now())
 	}
-	k.State.Work = updateRates(k.State.Work, controllers, seconds, c.items, k.Now())
 }
 
-func updateRates(last state.Work, controllers []*health.Controller, seconds map[string]map[flux.Ref]float64, items []*item, now time.Time) state.Work {
+func updateRates(last state.Work, controllers []*health.Controller, seconds run.WorkerSeconds, items []*item, now time.Time) state.Work {
 	work := state.Work{Rates: map[string]int{}, Readings: map[string]state.Reading{}}
 	byRef := index(items)
 	measured := map[string]float64{}

@@ -38,9 +38,8 @@ type Cluster interface {
 	NamespaceLabels(ctx context.Context, names []string) (map[string]map[string]string, error)
 	// Explain adds to the cause of a pod's fault what its events and its log say. It masks the values that env denies.
 	Explain(ctx context.Context, pod health.Pod, env policy.Env) string
-	// WorkerTime returns controllers' own counts of the seconds that they have spent
-	// on each object, by Deployment. A controller that cannot be reached is left out.
-	WorkerTime(ctx context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64
+	// WorkerTime starts to read controllers' own counts, and returns the function that waits for them.
+	WorkerTime(ctx context.Context, controllers []*health.Controller) func() WorkerSeconds
 	// Fetch asks for an object's artifact at the address that a controller advertises.
 	Fetch(ctx context.Context, from *health.Controller, o *flux.Object) error
 	// Compare finds out, by server-side dry runs, how live objects differ from wanted ones.
@@ -85,6 +84,9 @@ func WithRemedy(err error, component string) error {
 	}
 	return err
 }
+
+// WorkerSeconds is the time spent on each object, by Deployment. A controller that cannot be reached is left out.
+type WorkerSeconds map[string]map[flux.Ref]float64
 
 // Wait is something that a run waits for.
 type Wait struct {

@@ -147,14 +147,14 @@ func (*cluster) NamespaceLabels(context.Context, []string) (map[string]map[strin
 
 func (*cluster) Explain(_ context.Context, pod health.Pod, _ policy.Env) string { return pod.Cause }
 
-func (c *cluster) WorkerTime(_ context.Context, controllers []*health.Controller) map[string]map[flux.Ref]float64 {
-	all := map[string]map[flux.Ref]float64{}
+func (c *cluster) WorkerTime(_ context.Context, controllers []*health.Controller) func() run.WorkerSeconds {
+	all := run.WorkerSeconds{}
 	for _, controller := range controllers {
 		if d := c.deployment(controller.Deployment.Name); d != nil && d.works() {
 			all[d.name()] = maps.Clone(d.pod.seconds)
 		}
 	}
-	return all
+	return func() run.WorkerSeconds { return all }
 }
 
 func (c *cluster) Fetch(_ context.Context, from *health.Controller, _ *flux.Object) error {
