@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -45,7 +46,12 @@ func (a *app) connect(ctx context.Context) (*reconcile.Cluster, error) {
 	return a.cluster, err
 }
 
-func httpClient() *http.Client { return &http.Client{Transport: &http.Transport{Proxy: proxyFor}} }
+// httpClient soon gives up on a server that does not answer, since healing waits for the bundle's download.
+func httpClient() *http.Client {
+	const answer = 5 * time.Second
+	transport := &http.Transport{Proxy: proxyFor, DialContext: (&net.Dialer{Timeout: answer}).DialContext, ResponseHeaderTimeout: answer}
+	return &http.Client{Transport: transport, Timeout: time.Minute}
+}
 
 // proxyFor keeps traffic within the cluster away from any proxy. One that was
 // injected into shardgen's own pod would otherwise hang it just as it hangs a shard.

@@ -45,11 +45,10 @@ func (a *app) diffCommand() *cobra.Command {
 }
 
 func (a *app) compare(ctx context.Context, fromBundle, fromPolicy, namespace string) (*run.Result, error) {
-	b, p, err := a.load(ctx, a.bundle, a.policy)
+	b, p, err := a.load(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
-	b.SetNamespace(namespace)
 	to := reconcile.Revision{Policy: p}
 	if to.Fleet, err = a.build(b, p); err != nil {
 		return nil, err

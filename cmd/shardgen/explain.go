@@ -16,11 +16,10 @@ func (a *app) explainCommand() *cobra.Command {
 	}
 	namespace := namespaceFlag(cmd)
 	return a.command(cmd, []report.Format{report.Text, report.JSON, report.Markdown}, func(ctx context.Context, _ []string) error {
-		b, p, err := a.load(ctx, a.bundle, a.policy)
+		b, p, err := a.load(ctx, *namespace)
 		if err != nil {
 			return err
 		}
-		b.SetNamespace(*namespace)
 		fleet, err := a.build(b, p)
 		if err != nil {
 			return err

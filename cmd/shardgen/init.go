@@ -97,11 +97,10 @@ func (a *app) requirePolicyFile(command string) error {
 
 // initFiles returns the content of the new folder, by path.
 func (a *app) initFiles(ctx context.Context, image overlay.Image, namespace string) (map[string][]byte, error) {
-	b, p, err := a.load(ctx, a.bundle, a.policy)
+	b, p, err := a.load(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
-	b.SetNamespace(namespace)
 	if _, err := a.build(b, p); err != nil {
 		return nil, err
 	}

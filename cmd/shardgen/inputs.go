@@ -25,17 +25,17 @@ const (
 	clusterPrefix = "cluster:"
 )
 
-// load reads a bundle and a policy, and reports the problems of both together.
-// It returns the policy even if the bundle cannot be fetched.
-func (a *app) load(ctx context.Context, bundleFlag, policyFlag string) (*bundle.Bundle, *policy.Policy, error) {
-	if bundleFlag == "" {
+// load reads the bundle and the policy, and reports the problems of both together. It returns the
+// policy even if the bundle cannot be fetched. The namespace is for a bundle that names none.
+func (a *app) load(ctx context.Context, namespace string) (*bundle.Bundle, *policy.Policy, error) {
+	if a.bundle == "" {
 		return nil, nil, usagef("--bundle is required: pass Flux's install manifests")
 	}
-	p, policyErr := interruptible(ctx, a.loadPolicy, policyFlag)
+	p, policyErr := interruptible(ctx, a.loadPolicy, a.policy)
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	}
-	b, bundleErr := a.loadBundle(ctx, bundleFlag)
+	b, bundleErr := a.loadBundle(ctx, a.bundle)
 	var problems problem.List
 	for _, err := range []error{policyErr, bundleErr} {
 		if refusal, refused := errors.AsType[problem.List](err); refused {
@@ -44,11 +44,15 @@ func (a *app) load(ctx context.Context, bundleFlag, policyFlag string) (*bundle.
 			return nil, p, cmp.Or(problems.Err(), err)
 		}
 	}
-	if policyFlag == "" && len(problems) == 0 {
-		p, err := policy.Read("default policy", bytes.NewReader(overlay.DefaultPolicy(b)))
-		return b, p, err
+	err := problems.Err()
+	if err != nil {
+		return nil, p, err
 	}
-	return b, p, problems.Err()
+	if a.policy == "" {
+		p, err = policy.Read("default policy", bytes.NewReader(overlay.DefaultPolicy(b)))
+	}
+	b.SetNamespace(namespace)
+	return b, p, err
 }
 
 func (a *app) loadPolicy(path string) (*policy.Policy, error) {

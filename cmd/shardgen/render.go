@@ -27,11 +27,10 @@ func (a *app) renderCommand() *cobra.Command {
 	parentPatch := cmd.Flags().Bool("parent-patch", false, "print the kustomize patches that prepare the unsharded controllers")
 	namespace := namespaceFlag(cmd)
 	return a.command(cmd, []report.Format{report.YAML, report.JSON}, func(ctx context.Context, _ []string) error {
-		b, p, err := a.load(ctx, a.bundle, a.policy)
+		b, p, err := a.load(ctx, *namespace)
 		if err != nil {
 			return err
 		}
-		b.SetNamespace(*namespace)
 		if *parentPatch {
 			return a.renderParentPatch(b, p)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flux-shardgen/shardgen/generator/problem"
 	"github.com/flux-shardgen/shardgen/generator/reconcile"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/shard"
@@ -19,21 +20,27 @@ const unfetchedFor = 15 * time.Minute
 // apply runs on its inputs or, if those cannot be used, keeps the shards working by the state alone.
 func (a *app) apply(ctx context.Context, options run.Options) (*run.Result, error) {
 	if options.Scheduled() && options.ParentWait > 0 { // the commit that starts the upgrade Job may still be under way
-		a.unapplied(ctx, options.ParentWait)
+		_, _ = a.unapplied(ctx, options.ParentWait)
 	}
-	b, p, err := a.load(ctx, a.bundle, a.policy)
+	b, p, err := a.load(ctx, options.InCluster.Namespace)
 	name := ""
 	if p != nil {
 		name = p.Metadata.Name
+		if kept := a.keptInstead(ctx, options, name); kept != "" {
+			err = problem.New(problem.Position{File: a.policy}, fmt.Sprintf("its name is %s, and the shards belong to the policy %s", name, kept),
+				"restore metadata.name, or uninstall that policy first")
+			name = kept
+		}
 		// A fault in a commit that Flux has not applied is not shardgen's to report.
-		if reason := a.unapplied(ctx, 0); reason != "" {
+		reason, unknown := a.unapplied(ctx, 0)
+		if reason != "" {
 			result, err := a.upkeep(ctx, name, reason, options)
 			return cmp.Or(result, &run.Result{Policy: name, Namespace: options.InCluster.Namespace, Skipped: reason, Changes: []run.Change{}}), err
 		}
+		err = cmp.Or(err, unknown)
 	}
 	var fleet *shard.Fleet
 	if err == nil {
-		b.SetNamespace(options.InCluster.Namespace)
 		// Bad input is refused as such, even where the cluster is out of reach.
 		fleet, err = shard.Build(b, p, p.Keys())
 	}
@@ -84,14 +91,27 @@ func (a *app) upkeep(ctx context.Context, policy, waiting string, options run.Op
 }
 
 // unapplied says why the bundle is not what Flux has applied to the parents, or is "".
-func (a *app) unapplied(ctx context.Context, wait time.Duration) string {
+func (a *app) unapplied(ctx context.Context, wait time.Duration) (string, error) {
 	reference, inCluster := strings.CutPrefix(a.bundle, clusterPrefix)
 	if !inCluster {
+		return "", nil
+	}
+	cluster, err := a.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	return cluster.Unapplied(ctx, reference, wait)
+}
+
+// keptInstead returns the policy that a scheduled run is there to keep, if that is not the named one.
+// Under a mistyped name, the run would find no shard to keep up.
+func (a *app) keptInstead(ctx context.Context, options run.Options, name string) string {
+	if !options.Scheduled() {
 		return ""
 	}
 	cluster, err := a.connect(ctx)
-	if err != nil { // loading the bundle reports it
+	if err != nil { // the run reports it
 		return ""
 	}
-	return cluster.Unapplied(ctx, reference, wait)
+	return cluster.KeptInstead(ctx, options.InCluster, name)
 }

@@ -41,11 +41,10 @@ func (a *app) validate(ctx context.Context, namespace string) (summary string, w
 		_, err := interruptible(ctx, a.loadPolicy, a.policy)
 		return "The policy is valid. Pass --bundle to audit its shards too.", nil, err
 	}
-	b, p, err := a.load(ctx, a.bundle, a.policy)
+	b, p, err := a.load(ctx, namespace)
 	if err != nil {
 		return "", nil, err
 	}
-	b.SetNamespace(namespace)
 	a.noteAuto(p)
 	fleet, err := shard.Build(b, p, p.Keys())
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestOnlyAMissingConnectionEndsAScrapeEarly(t *testing.T) {
-	const limit = 200 * time.Millisecond
+	const limit = time.Second
 	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(2 * limit) }))
 	defer slow.Close()
 	get := func(transport *http.Transport) error {

@@ -52,7 +52,7 @@ func newSceneOf(t *testing.T, kind flux.Kind, shards int) *scene {
 			d.Name = owner.ShardName(s.controller, key)
 			d.Labels = labels.Merge(owner.Labels("default", d.Name), labels.Set{owner.ControllerLabel: s.controller, owner.KeyLabel: key})
 			d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: owner.Manager}}
-			s.state.Shard(d.Name).Fitness.Proof = state.Shown
+			s.state.Shards[d.Name] = &state.Shard{Fitness: state.Fitness{Proof: state.Shown}}
 		}
 		d.Spec.Template.Spec.Containers = []corev1.Container{{Image: "fluxcd/" + s.controller + ":v1", Args: []string{flux.SelectorFlag + "=" + selector, "--concurrent=2"}}}
 		live := health.NewDeployment(d)
@@ -64,7 +64,7 @@ func newSceneOf(t *testing.T, kind flux.Kind, shards int) *scene {
 }
 
 func (s *scene) record(key string) *state.Shard {
-	return s.state.Shard(owner.ShardName(s.controller, key))
+	return s.state.Shards[owner.ShardName(s.controller, key)]
 }
 
 // shard returns the Deployment of a key or, for "", the parent's.

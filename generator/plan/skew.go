@@ -31,14 +31,10 @@ func (in Inputs) AheadOf(fleet *health.Fleet, patched bool) bool {
 // returns the parent's version for each controller that it held back.
 func (p planner) followParent(in Inputs) map[string]string {
 	pinned := map[string]string{}
-	parents := map[string]*health.Controller{}
 	for i := range p.Shards {
 		shard := &p.Shards[i]
 		controller := shard.Controller()
-		if parents[controller] == nil {
-			parents[controller] = in.LiveParent(p.fleet, controller)
-		}
-		parent := parents[controller]
+		parent := in.LiveParent(p.fleet, controller)
 		if parent == nil {
 			p.run.Result.Warn("no parent runs %s in %s, so its version and selector cannot be checked", controller, p.fleet.Namespace)
 			continue

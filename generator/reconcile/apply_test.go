@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -260,9 +261,14 @@ func TestTheLease(t *testing.T) {
 	w.written()
 	w.holdLease(time.Now())
 
-	w.timeout = 300 * time.Millisecond
-	w.failing("is held by rival", two)
-	w.options.SkipIfLocked, w.timeout = true, time.Minute
+	ctx, timeUp := context.WithCancel(t.Context())
+	defer timeUp()
+	var reads atomic.Int32
+	w.before(func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/leases/") && reads.Add(1) == 2 }, timeUp)
+	_, err := w.run(ctx, w.options, two)
+	require.ErrorContains(t, err, "is held by rival")
+
+	w.options.SkipIfLocked = true
 	assert.Equal(t, "rival holds the Lease", w.apply(two).Skipped)
 	assert.Empty(t, w.written())
 

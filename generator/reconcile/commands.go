@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -72,9 +73,12 @@ func (c *Cluster) Upkeep(ctx context.Context, namespace, policy, waiting string,
 		cmd.success = cluster.Succeeded
 	}
 	cmd.do = func(ctx context.Context, r *run.Run) error {
-		if waiting == "" {
+		// A reason is the same as long as its details, which follow a colon, are all that changes.
+		gist, _, _ := strings.Cut(waiting, ":")
+		if waiting == "" || !strings.HasPrefix(r.State.Waiting.Reason, gist) {
 			r.State.Waiting = state.Waiting{}
-		} else {
+		}
+		if waiting != "" {
 			r.State.Waiting = state.Waiting{Reason: waiting, Since: cmp.Or(r.State.Waiting.Since, state.Stamp(r.Now()))}
 			r.Result.Waiting = &r.State.Waiting
 			r.Result.Warn("any change to the policy or the bundle is pending: %s", waiting)
@@ -101,14 +105,14 @@ func (c *Cluster) Uninstall(ctx context.Context, namespace, policy string, optio
 
 // Unapplied says why the bundle at a reference is not what Flux has applied to the parents, or is "". It
 // waits up to a time for that to change. Only a Kustomization can tell: see [Cluster.LoadBundle].
-func (c *Cluster) Unapplied(ctx context.Context, reference string, wait time.Duration) (reason string) {
+func (c *Cluster) Unapplied(ctx context.Context, reference string, wait time.Duration) (reason string, err error) {
 	ref := flux.ParseRef(reference)
 	if ref.Kind != flux.Kustomization.Kind {
-		return ""
+		return "", nil
 	}
-	_ = cluster.Poll(ctx, time.Now().Add(wait), func() (applied bool, err error) { // loading the bundle reports any error
+	err = cluster.Poll(ctx, time.Now().Add(wait), func() (applied bool, err error) {
 		reason, err = c.client.Unapplied(ctx, ref.Namespace, ref.Name)
 		return reason == "", err
 	})
-	return reason
+	return reason, err
 }

@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -92,7 +93,7 @@ func TestWithoutAdmissionNewReleasesAreTakenOffAShardThatTheRunWaitsFor(t *testi
 			w.options.PingTimeout = 200 * time.Millisecond
 			require.NotEmpty(t, change(t, w.apply(spec...), tc.shard).Pending)
 
-			w.options.IdleWait = 10 * time.Second
+			w.options.IdleWait = 25 * time.Second
 			var result *run.Result
 			var running errgroup.Group
 			running.Go(func() (err error) {
@@ -103,11 +104,16 @@ func TestWithoutAdmissionNewReleasesAreTakenOffAShardThatTheRunWaitsFor(t *testi
 			w.object("HelmRelease", "tenant-pinned/new", "shard0")
 			w.object("HelmRelease", "elsewhere/new", tc.key)
 			w.declare("HelmRelease/tenant-git/new", tc.key, "")
+			var waits []time.Duration
 			for i := range 4 {
 				name := fmt.Sprint("tenant-a/new", i)
 				w.object("HelmRelease", name, tc.key)
-				assert.Eventually(t, func() bool { return w.keys()[name] != tc.key }, 750*time.Millisecond, 20*time.Millisecond, name)
+				born := time.Now()
+				assert.Eventually(t, func() bool { return w.keys()[name] != tc.key }, 5*time.Second, 20*time.Millisecond, name)
+				waits = append(waits, time.Since(born))
 			}
+			// The first may be born just before a look. Each of the rest is born just after one.
+			assert.Less(t, slices.Min(waits[1:]), 900*time.Millisecond)
 			keys := w.keys()
 			assert.Equal(t, "shard0", keys["tenant-pinned/new"])
 			for _, stays := range []string{"tenant-a/busy", "elsewhere/new", "tenant-git/new"} {

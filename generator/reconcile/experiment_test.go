@@ -139,7 +139,13 @@ func TestAQueueOnTheOldSpecAcquitsNothing(t *testing.T) {
 		return sandbox.Succeed
 	})
 	w.killAtStart(2, two, "concurrent: 7")
-	w.intercept = nil
+	afterWork := w.intercept
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if onOldSpec := w.node.Starts(shard0) == 3; onOldSpec {
+			return send.RoundTrip(r)
+		}
+		return afterWork(r, send)
+	}
 	w.options.PingTimeout = 5 * turn / 2
 	time.Sleep(time.Second) // heartbeats are in whole seconds, and this node starts a pod in less
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/cluster"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
+	"github.com/flux-shardgen/shardgen/generator/run"
 )
 
 // shardsIn returns the shards of every policy in one namespace or, for "", in all.
@@ -59,4 +60,18 @@ func (c *Cluster) findPolicy(ctx context.Context, namespace, name string) (found
 		return "", "", fmt.Errorf("namespace %s has the policies %s; choose one with --name", namespace, strings.Join(names, " and "))
 	}
 	return names[0], "", nil
+}
+
+// KeptInstead returns the policy that a run's CronJob keeps, if that is not the named one. Otherwise it is "".
+func (c *Cluster) KeptInstead(ctx context.Context, in run.InCluster, name string) string {
+	names, _ := c.client.Policies(ctx, in.Namespace) // the run reports a state that is out of sight
+	if slices.Contains(names, name) {
+		return ""
+	}
+	for _, other := range names {
+		if _, st, _ := c.client.OpenState(ctx, in.Namespace, other); st != nil && st.CronJob == in.CronJob && len(st.Shards) > 0 {
+			return other
+		}
+	}
+	return ""
 }

@@ -121,6 +121,7 @@ func TestASharedIntakeKeyGetsItsOwnShardOnceTheFirstIsIdle(t *testing.T) {
 	w.shareIntake()
 	installing := w.release("tenant-a/new", intake)
 	w.report(installing, inFlight)
+	w.prompt = true
 	w.options.PingTimeout = time.Second
 
 	assert.NotEmpty(t, change(t, w.apply(two, placing()), intakeShard).Pending)
@@ -128,6 +129,7 @@ func TestASharedIntakeKeyGetsItsOwnShardOnceTheFirstIsIdle(t *testing.T) {
 	assert.Empty(t, w.status(0).Problems)
 
 	w.report(installing, ready)
+	w.options.IdleWait = 20 * time.Second
 	w.apply(two, placing())
 	assert.Equal(t, []string{intakeShard}, w.servers(intake))
 	assert.False(t, w.apply(two, placing()).Changed())

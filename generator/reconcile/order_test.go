@@ -163,6 +163,7 @@ func TestATenantThatCannotMoveWholeKeepsItsChartWithItsRepository(t *testing.T) 
 		assert.Contains(t, left(w.apply(one, stockControllers, admitting()))[repository], chart)
 		assert.Equal(t, map[string]string{"tenant-a": ""}, w.homes())
 		w.report(building, ready)
+		w.options.PingTimeout = 20 * time.Second
 		w.apply(one, stockControllers, admitting())
 		assert.Equal(t, map[string]string{"tenant-a": "shard0"}, w.homes())
 	})

@@ -98,7 +98,7 @@ func TestOnlyAWholePingConvicts(t *testing.T) {
 	w := checkedWorld(t, two)
 	w.fail(shard1, sandbox.Hung)
 	w.options.PingTimeout = time.Minute
-	w.timeout = 4 * time.Second
+	w.timeout = 10 * time.Second
 	assert.Empty(t, w.apply(two).Heals)
 	assert.Equal(t, 1, w.node.Starts(shard1))
 

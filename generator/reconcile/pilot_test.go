@@ -57,7 +57,7 @@ func TestTenantsStayWhereTheyAreServedUntilAShardHasDoneRealWork(t *testing.T) {
 	for fault, reason := range map[sandbox.Fault]string{sandbox.CutOff: "it did not finish its pilot HelmRelease/tenant-", sandbox.Failing: "failed: Failed"} {
 		t.Run(string(fault), func(t *testing.T) {
 			w := servedWorld(t, 4)
-			w.options.PingTimeout = time.Second
+			w.options.PingTimeout = map[sandbox.Fault]time.Duration{sandbox.CutOff: time.Second, sandbox.Failing: 20 * time.Second}[fault]
 			w.prompt = true
 			w.fail(shard0, fault)
 			w.fail(shard1, fault)

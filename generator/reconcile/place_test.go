@@ -227,7 +227,7 @@ func TestNoMoveLeadsToAShardThatDoesNotWork(t *testing.T) {
 			w.apply(two, placing())
 			w.fail(shard1, fault)
 			w.tenants(3, 1, intake)
-			w.options.PingTimeout = time.Second
+			w.expectSilence()
 
 			result := w.apply(two, placing("pins: {tenant-0: shard1}"))
 			assert.Equal(t, map[string]int{"shard0": 2, intake: 1}, w.loads())

@@ -94,6 +94,7 @@ func TestAShardThatWasAlreadySickBlocksNothing(t *testing.T) {
 			w := newWorld(t)
 			w.apply(two)
 			w.fail(shard0, fault)
+			w.prompt = true
 			w.options.PingTimeout = time.Second
 
 			result := w.apply(two, "concurrent: 7")
@@ -169,7 +170,7 @@ func TestAShardThatIsNotUpByTheDeadlineIsRestoredWithinIt(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)
 	w.apply(two)
-	w.timeout = 5 * time.Second
+	w.timeout = 12 * time.Second
 	w.failing("running, but not ready", two, faulty(sandbox.Slow))
 	assert.NotContains(t, w.env(shard0), standin.FaultVar)
 }

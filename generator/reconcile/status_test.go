@@ -133,8 +133,14 @@ func TestAReadyShardThatNeverAnswers(t *testing.T) {
 	w.backdate(release, 2*time.Hour)
 	onlyProblem(t, w.status(shortPing), health.Silent, "web")
 
-	time.AfterFunc(1200*time.Millisecond, func() { w.report(release, ready) })
-	assert.Equal(t, health.Busy, w.status(2 * time.Second).Shards[0].Verdict, "it wrote a status since the ping")
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if writeTo(shard0 + "-canary")(r) {
+			defer w.report(release, ready)
+			defer time.Sleep(time.Second) // a heartbeat is in whole seconds
+		}
+		return send.RoundTrip(r)
+	}
+	assert.Equal(t, health.Busy, w.status(shortPing).Shards[0].Verdict, "it wrote a status since the ping")
 }
 
 func TestAnOldHeartbeatIsFrozen(t *testing.T) {

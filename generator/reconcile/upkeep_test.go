@@ -12,6 +12,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
 	"github.com/flux-shardgen/shardgen/generator/run"
+	"github.com/flux-shardgen/shardgen/generator/state"
 )
 
 func TestAParentIsHealedAsAShardIsAndIsAnAlarmWhileItIsDown(t *testing.T) {
@@ -105,4 +106,51 @@ func TestAShardThatTrailsItsUpgradedParentIsPending(t *testing.T) {
 	require.Len(t, status.Pending, 1)
 	assert.Equal(t, shard0, status.Pending[0].Shard)
 	assert.NotContains(t, strings.Join(status.Notes, "\n"), "skew")
+}
+
+func (w *world) upkeep(waiting string) *run.Result {
+	w.Helper()
+	result, err := w.cluster().Upkeep(w.Context(), namespace, "", waiting, w.options)
+	require.NoError(w, err)
+	return result
+}
+
+func TestAPendingChangeOutlastsACommitThatFluxIsStillApplying(t *testing.T) {
+	parallel(t)
+	w, _ := busyWorld(t)
+	w.options.IdleWait = 100 * time.Millisecond
+	w.apply(two, "concurrent: 7")
+	busySince := w.state().Shards[shard0].BusySince
+	require.NotZero(t, busySince)
+
+	const applying = "it has yet to apply main@sha1:"
+	w.upkeep(applying + "1")
+	assert.Equal(t, busySince, w.state().Shards[shard0].BusySince)
+
+	st := w.state()
+	st.Waiting.Since = st.Waiting.Since.Add(-time.Hour)
+	w.store(st)
+	assert.Equal(t, st.Waiting.Since, w.upkeep(applying+"2").Waiting.Since)
+	assert.Zero(t, w.state().Shards[shard0].BusySince, "no shard is cordoned for long, for a change that cannot come")
+	assert.WithinDuration(t, time.Now(), w.upkeep("the bundle cannot be fetched").Waiting.Since, time.Minute, "another reason has its own start")
+}
+
+func TestAnOutageThatCrashesEveryControllerConvictsNoRevision(t *testing.T) {
+	parallel(t)
+	w := stockWorld(t)
+	w.apply(one, stockControllers)
+	w.apply(one, stockControllers, "concurrent: 7")
+	require.Equal(t, state.Probation, w.state().Shards[shard0].Phase)
+	for _, name := range []string{"source-controller", "kustomize-controller", "helm-controller", shard0} {
+		w.fail(name, sandbox.OOM)
+	}
+	result, _ := w.try(one, stockControllers, "concurrent: 7")
+	assert.Nil(t, result.Held)
+	assert.Contains(t, w.container(shard0).Args, "--concurrent=7")
+}
+
+func TestFluxsProgressThatCannotBeReadIsNotTakenForDone(t *testing.T) {
+	parallel(t)
+	_, err := newWorld(t).cluster().Unapplied(t.Context(), "Kustomization/flux-system/absent", 0)
+	assert.ErrorContains(t, err, "absent")
 }

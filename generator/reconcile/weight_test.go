@@ -38,25 +38,26 @@ func TestAFloodedShardLosesItsNeighboursUntilTheFloodEnds(t *testing.T) {
 	assert.Equal(t, "shard0", w.homes()["tenant-idle"])
 }
 
-// workedOn serves the metrics of a shard0 that has spent so many seconds on each of some tenants. It
-// returns the address to give that pod, and the policy's line for two such shards.
-func workedOn(t *testing.T, seconds int, tenants ...string) (host, shards string) {
-	t.Helper()
-	metrics := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
-		for _, ns := range tenants {
-			fmt.Fprintf(out, "gotk_reconcile_duration_seconds_sum{kind=\"HelmRelease\",name=\"web\",namespace=%q} %d\n", ns, seconds)
+// workedOn gives shard0 a long life, in which it has spent so many seconds on each of some tenants.
+func (w *world) workedOn(seconds int, tenants ...string) {
+	w.startedLongAgo(shard0)
+	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = "127.0.0.1" })
+	w.intercept = func(r *http.Request, send http.RoundTripper) (*http.Response, error) {
+		if !strings.HasSuffix(r.URL.Path, "/proxy/metrics") {
+			return send.RoundTrip(r)
 		}
-	}))
-	t.Cleanup(metrics.Close)
-	host, port, _ := strings.Cut(metrics.Listener.Addr().String(), ":")
-	return host, "shards: {count: 2, overrides: {shard0: {args: ['--metrics-addr=:" + port + "']}}}"
+		metrics := httptest.NewRecorder()
+		for _, ns := range tenants {
+			fmt.Fprintf(metrics, "gotk_reconcile_duration_seconds_sum{kind=\"HelmRelease\",name=\"web\",namespace=%q} %d\n", ns, seconds)
+		}
+		return metrics.Result(), nil
+	}
 }
 
 // A real queue that turns over in under a minute leaves nobody overdue, and still holds a new release for minutes.
 func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, 1800, "tenant-0")
-	spec := []string{shards, oneWorker, placing()}
+	spec := []string{two, oneWorker, placing()}
 	w := newWorld(t)
 	noisy := w.release("tenant-0/web", "shard0")
 	w.release("tenant-1/web", "shard0")
@@ -67,8 +68,7 @@ func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
 	w.report(noisy, inFlight)
 	assert.Empty(t, w.apply(spec...).Moves, "a moment with every worker taken moves nobody")
 
-	w.startedLongAgo(shard0)
-	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
+	w.workedOn(1800, "tenant-0")
 	w.apply(spec...)
 	assert.Equal(t, map[string]string{"tenant-0": "shard0", "tenant-1": "shard1", "tenant-2": "shard1", "tenant-3": "shard1"}, w.homes())
 	assert.Empty(t, w.apply(spec...).Moves)
@@ -76,48 +76,42 @@ func TestASaturatedShardIsRebalancedThoughNobodyIsOverdue(t *testing.T) {
 
 func TestTenantsAreBalancedByTheirWorkerTime(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, 900, "tenant-0", "tenant-1")
 	w := newWorld(t)
 	for i, ns := range tenantNames(4) {
 		w.release(ns+"/web", fmt.Sprint("shard", i/2))
 	}
 
-	result := w.apply(shards, placing())
+	result := w.apply(two, placing())
 	assert.Empty(t, result.Moves, "with no measurement, counts decide")
 
-	w.startedLongAgo(shard0)
-	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
-	w.apply(shards, placing())
+	w.workedOn(900, "tenant-0", "tenant-1")
+	w.apply(two, placing())
 	assert.NotEqual(t, w.homes()["tenant-0"], w.homes()["tenant-1"])
-	assert.Empty(t, w.apply(shards, placing("rebalance: {cooldown: 1s}")).Moves)
+	assert.Empty(t, w.apply(two, placing("rebalance: {cooldown: 1s}")).Moves)
 }
 
 func TestWorkCountsWhereverTheRestOfItsTenantIs(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, 900, "tenant-0")
 	w := newWorld(t)
-	w.apply(shards, placing())
+	w.apply(two, placing())
 	w.release("tenant-0/web", "shard0")
 	w.report(w.release("tenant-0/zz-last", "shard1"), inFlight)
-	w.startedLongAgo(shard0)
-	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
+	w.workedOn(900, "tenant-0")
 
-	w.apply(shards, placing("pins: {tenant-0: shard0}"))
+	w.apply(two, placing("pins: {tenant-0: shard0}"))
 	assert.Equal(t, "shard1", w.keys()["tenant-0/zz-last"])
 	assert.Positive(t, w.state().Work.Rates["tenant-0"])
 }
 
 func TestAQuietFleetIsNotShuffled(t *testing.T) {
 	parallel(t)
-	host, shards := workedOn(t, 60, "tenant-0", "tenant-1")
 	w := newWorld(t)
 	for i, ns := range tenantNames(4) {
 		w.release(ns+"/web", fmt.Sprint("shard", i/2))
 	}
-	w.apply(shards, placing())
-	w.startedLongAgo(shard0)
-	w.editPod(shard0, func(pod *corev1.PodStatus) { pod.PodIP = host })
+	w.apply(two, placing())
+	w.workedOn(60, "tenant-0", "tenant-1")
 
-	assert.Empty(t, w.apply(shards, placing()).Moves)
+	assert.Empty(t, w.apply(two, placing()).Moves)
 	assert.Positive(t, w.state().Work.Rates["tenant-0"], "all of the little work is on one shard")
 }

@@ -53,7 +53,7 @@ type world struct {
 	// workers are nil unless a test needs its objects reconciled.
 	workers     *sandbox.Workers
 	stopWorkers func()
-	// prompt: a write to a canary returns only once the node has dealt with it.
+	// prompt: a write to a canary, or to a tenant's release, returns only once the node has dealt with it.
 	prompt bool
 
 	mutex  sync.Mutex
@@ -114,6 +114,10 @@ func (w *world) connect(ctx context.Context) (*reconcile.Cluster, error) {
 			}
 			if w.prompt && isWrite(r) && strings.HasSuffix(r.URL.Path, "-canary") {
 				defer w.node.Answer(r.Context(), namespace, path.Base(r.URL.Path))
+			}
+			if _, rest, found := strings.Cut(r.URL.Path, "/namespaces/tenant-"); found && w.prompt && isWrite(r) {
+				tenant, _, _ := strings.Cut(rest, "/")
+				defer w.node.FinishPilot(r.Context(), "tenant-"+tenant, path.Base(r.URL.Path))
 			}
 			if intercept != nil {
 				return intercept(r, send)

@@ -138,10 +138,9 @@ func watchObjects(ctx context.Context, r *run.Run, shard string, record state.Sh
 	// Flux tries a passing fault again after 30 seconds.
 	const retried = 40 * time.Second
 	latest := r.Within(r.Left())
-	limits := limits{
-		brief:     r.Within(r.Settle),
-		persisted: r.Within(r.Fleet.Pod(shard).Started.Add(r.Settle + min(4*r.Settle, retried)).Sub(r.Now())),
-	}
+	// A gate that an earlier run began has an old pod, and must still look more than once.
+	untilRetried := r.Fleet.Pod(shard).Started.Add(r.Settle + min(4*r.Settle, retried)).Sub(r.Now())
+	limits := limits{brief: r.Within(r.Settle), persisted: r.Within(max(untilRetried, r.Settle))}
 	all := results{finished: -1, failing: map[string]string{}, working: map[string]bool{}}
 	asked := map[string]int{}
 	for {

@@ -73,13 +73,17 @@ func generationOf(fleet *health.Fleet, s *shard) int64 {
 	return 0
 }
 
+// briefly is how long inputs may be out of use before a shard stops waiting for its change.
+const briefly = 5 * time.Minute
+
 // noteGiven records that a shard has its spec, whether found so or just written.
 func noteGiven(r *run.Run, s *shard, inSync string) {
 	r.NoteInSync(s.Spec, inSync)
 	r.Result.Record(s.change)
 	s.diff = run.Comparison{}
 	s.record.Applied = manifest.Fingerprint(s.aim())
-	if s.atRest() {
+	// A run that meets a commit in mid-apply aims at the last good spec. The change that was pending still is.
+	if s.atRest() && r.Now().Sub(r.State.Waiting.Since) > briefly {
 		endWait(s.record)
 	}
 }

@@ -30,9 +30,10 @@ func Heal(ctx context.Context, r *run.Run) error {
 	parents := r.Fleet.Parents()
 	for _, d := range r.Fleet.Deployments {
 		isParent := slices.ContainsFunc(parents, func(c *health.Controller) bool { return c.Deployment == d })
-		// A shard that is new or on trial is for its gate to judge.
-		phase := r.State.Lookup(d.Name).Phase
-		if (isParent || r.Fleet.Owns(d) && phase != state.New && !phase.OnTrial()) && !owner.Paused(d) && d.DeletionTimestamp == nil {
+		// A shard that is on trial, or new and without tenants, is for its gate to judge.
+		record := r.State.Lookup(d.Name)
+		gated := record.Phase.OnTrial() || record.Phase == state.New && record.Fitness.Proof == ""
+		if (isParent || r.Fleet.Owns(d) && !gated) && !owner.Paused(d) && d.DeletionTimestamp == nil {
 			patients = append(patients, d.Name)
 		}
 	}

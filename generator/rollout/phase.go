@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/plan"
 	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
@@ -30,47 +32,29 @@ const (
 	waived
 )
 
-// phases is the one table of a shard's phases. An event that a phase does not list leaves it as it is.
-var phases = map[state.Phase]map[event]state.Phase{
-	state.New: {
-		settled: state.Stable,
-	},
-	state.Trying: {
-		suspected:    state.Comparing,
-		settled:      state.Stable,
-		tookRevision: state.Probation,
-		failed:       state.Restoring,
-	},
-	state.Comparing: {
-		compared: state.Retrying,
-		failed:   state.Restoring,
-	},
-	state.Retrying: {
-		settled:      state.Stable,
-		tookRevision: state.Probation,
-		failed:       state.Restoring,
-	},
-	state.Probation: {
-		failed: state.Restoring,
-	},
-	state.Restoring: {
-		settled: state.Stable,
-	},
+// transitions is the one table of a shard's phases. An event with no from applies in any phase, and the rest only in those.
+var transitions = map[event]struct {
+	from []state.Phase
+	to   state.Phase
+}{
+	created:      {to: state.New},
+	tried:        {to: state.Trying},
+	suspected:    {from: []state.Phase{state.Trying}, to: state.Comparing},
+	compared:     {from: []state.Phase{state.Comparing}, to: state.Retrying},
+	settled:      {from: []state.Phase{state.New, state.Trying, state.Retrying, state.Restoring}, to: state.Stable},
+	tookRevision: {from: []state.Phase{state.Trying, state.Retrying}, to: state.Probation},
+	failed:       {from: []state.Phase{state.Trying, state.Comparing, state.Retrying, state.Probation}, to: state.Restoring},
+	waived:       {to: state.Stable},
 }
-
-// fromAnyPhase completes that table.
-var fromAnyPhase = map[event]state.Phase{created: state.New, tried: state.Trying, waived: state.Stable}
 
 // probation is how long after its gate a shard that crashes counts against its revision.
 const probation = 30 * time.Minute
 
 // advance moves a shard's record on, and drops what its new phase has no use for.
 func advance(record *state.Shard, e event) {
-	phase, found := phases[record.Phase][e]
-	if !found {
-		if phase, found = fromAnyPhase[e]; !found {
-			return
-		}
+	phase := transitions[e].to
+	if from := transitions[e].from; from != nil && !slices.Contains(from, record.Phase) {
+		return
 	}
 	record.Phase = phase
 	record.Passed = state.Passed{}
@@ -98,7 +82,7 @@ func review(r *run.Run, p *plan.Plan, s *shard) {
 	record := s.record
 	missing := r.Fleet.Deployment(s.Name()) == nil
 	restored := record.Phase == state.Restoring && wasGiven(record, record.Fallback)
-	probationOver := record.Phase == state.Probation && (missing || r.Now().Sub(record.Passed.At) > probation)
+	probationOver := record.Phase == state.Probation && (missing || r.Now().Sub(record.Passed.At) > probation || hadOutage(r.Fleet))
 	switch {
 	case !r.Wait, r.Retry && restored, probationOver:
 		advance(record, waived)
@@ -108,4 +92,11 @@ func review(r *run.Run, p *plan.Plan, s *shard) {
 		record.Phase == state.Restoring && p.RollsOut() && !sameSpec(record.Fallback, s.Spec):
 		beginTrial(record, s.Spec, p)
 	}
+}
+
+// hadOutage reports whether every parent has crashed, as all controllers do when the API server is away. A shard's crash then proves nothing.
+func hadOutage(fleet *health.Fleet) bool {
+	parents := fleet.Parents()
+	several := slices.ContainsFunc(parents, func(c *health.Controller) bool { return c.Deployment != parents[0].Deployment })
+	return several && !slices.ContainsFunc(parents, func(c *health.Controller) bool { return !c.Deployment.Pod.Crashed() })
 }

@@ -278,7 +278,7 @@ func TestTheLargestFleetThatIsAcceptedFitsTheState(t *testing.T) {
 	s := state.Empty()
 	stored := &corev1.ConfigMap{}
 	for _, built := range fleetOf(t, b, fmt.Sprintf("shards: {count: %d}", first-1), variable).Shards {
-		*s.Shard(built.Deployment.Name) = state.Shard{Specs: state.Specs{Good: built.Deployment, Fallback: built.Deployment}}
+		s.Shards[built.Deployment.Name] = &state.Shard{Specs: state.Specs{Good: built.Deployment, Fallback: built.Deployment}}
 	}
 	require.NoError(t, s.Encode(stored))
 	assert.InDelta(t, 670<<10, len(stored.BinaryData["specs.json.gz"]), 35<<10)

@@ -150,14 +150,6 @@ func (s *State) Clone() *State {
 	return &c
 }
 
-// Shard returns a shard's record, adding one if need be.
-func (s *State) Shard(name string) *Shard {
-	if s.Shards[name] == nil {
-		s.Shards[name] = &Shard{}
-	}
-	return s.Shards[name]
-}
-
 // Healing returns the record of a shard's or a parent's healing, adding one if need be.
 func (s *State) Healing(name string) *Healing {
 	if record := s.Shards[name]; record != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,35 @@ func TestATypoFailsAScheduledRunOnlyOnceItHasRepairedTheShards(t *testing.T) {
 	assert.Equal(t, 3, code)
 	assert.Contains(t, out, shard0+" created")
 	assert.Contains(t, out, `did you mean "count"`)
+}
+
+func TestAMistypedNameFailsAScheduledRunOnlyOnceItHasRepairedTheShards(t *testing.T) {
+	reset(t)
+	cronJob := scheduled(t)
+	must(t, shardgen, append(applying(t, two), cronJob...)...)
+	must(t, box.Kubectl, "-n", namespace, "delete", "deployment", shard0)
+	typo := file(t, "typo.yaml", strings.Replace(fixture.PolicyText(two), "default", "defualt", 1))
+
+	out, code := run(t, shardgen, slices.Concat(applying(t, two), cronJob, []string{"--policy", typo})...)
+	assert.Equal(t, 3, code)
+	assert.Contains(t, out, shard0+" created")
+	assert.Contains(t, out, "the shards belong to the policy default")
+	assert.NotContains(t, must(t, box.Kubectl, "-n", namespace, "get", "configmaps,leases"), "defualt")
+}
+
+func TestASourceThatNeverAnswersDelaysARepairOnlyBriefly(t *testing.T) {
+	reset(t)
+	must(t, shardgen, applying(t, two)...)
+	hung := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer hung.Close()
+	must(t, box.Kubectl, "-n", namespace, "create", "-f", file(t, "source.yaml",
+		"{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: fleet}, spec: {}}"))
+	must(t, box.Kubectl, "-n", namespace, "patch", "gitrepository/fleet", "--type=merge", "--subresource=status", "--patch",
+		fmt.Sprintf(`{"status": {"artifact": {"revision": "new", "url": %q, "digest": %q}}}`, hung.URL, digest.FromString("")))
+	must(t, box.Kubectl, "-n", namespace, "delete", "deployment", shard0)
+
+	source := []string{"--timeout=45s", "--bundle=cluster:GitRepository/" + namespace + "/fleet/flux.yaml"}
+	assert.Contains(t, must(t, shardgen, slices.Concat(applying(t, two), scheduled(t), source)...), shard0+" created")
 }
 
 func TestShardsTakeOnlyWhatFluxHasApplied(t *testing.T) {

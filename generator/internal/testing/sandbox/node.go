@@ -17,8 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
-
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/companion"
 	"github.com/flux-shardgen/shardgen/generator/internal/owner"
@@ -91,10 +89,13 @@ func (s *Sandbox) StartNode(ctx context.Context) (*Node, func(), error) {
 		events, err := watchAll(ctx, s.Client, list, options...)
 		if err == nil {
 			watching.Go(func() {
-				for event := range events {
-					n.mutex.Lock()
-					handle(event)
-					n.mutex.Unlock()
+				// The API server drops a watch that falls behind.
+				for ended := error(nil); ended == nil; events, ended = watchAll(ctx, s.Client, list, options...) {
+					for event := range events {
+						n.mutex.Lock()
+						handle(event)
+						n.mutex.Unlock()
+					}
 				}
 			})
 		}
@@ -120,7 +121,7 @@ func (s *Sandbox) StartNode(ctx context.Context) (*Node, func(), error) {
 				case !ok || event.Type == watch.Deleted:
 				case o.GetLabels()[owner.ShardLabel] != "":
 					n.answer(ctx, controller, o)
-				case !n.staffed && o.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation] != "":
+				default:
 					n.finishPilot(ctx, controller, o)
 				}
 			})
@@ -180,6 +181,18 @@ func (n *Node) Answer(ctx context.Context, namespace, name string) {
 		if strings.Contains(name, controller.Name) {
 			n.answerNamed(ctx, controller, client.ObjectKey{Namespace: namespace, Name: name})
 		}
+	}
+}
+
+// FinishPilot returns once the release of that name has had any answer that the node itself will give.
+func (n *Node) FinishPilot(ctx context.Context, namespace, name string) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	helm := flux.Get(flux.HelmController)
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(canaryKind(helm))
+	if n.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, live) == nil {
+		n.finishPilot(ctx, helm, live)
 	}
 }
 
@@ -344,9 +357,12 @@ func (n *Node) answer(ctx context.Context, controller flux.Controller, canary *u
 // finishPilot answers a request to reconcile an object, and leaves the rest of its status as a test has written it.
 func (n *Node) finishPilot(ctx context.Context, controller flux.Controller, live *unstructured.Unstructured) {
 	o, err := objectOf(live)
+	if err != nil || n.staffed || o.Request() == "" || o.Status.Handled == o.Request() {
+		return
+	}
 	for _, r := range n.pods {
 		container := flux.Container(&r.pod.Spec, controller.Name)
-		if err != nil || r.fault != None || container == nil || o.Status.Handled == o.Request() {
+		if r.fault != None || container == nil {
 			continue
 		}
 		if watch, err := flux.WatchOf(container, r.pod.Namespace); err == nil && watch.Matches(o.Namespace, o.Labels) {
