@@ -55,14 +55,20 @@ func (b *builder) tolerateChosenNodes(effect corev1.TaintEffect) []corev1.Tolera
 	if effect == "" {
 		tolerate("", corev1.TaintEffectNoSchedule)
 	}
-	if slices.ContainsFunc(chosen, func(label string) bool { return strings.HasPrefix(label, "node-role.kubernetes.io/") }) {
-		chosen = append(chosen, controlPlaneTaints...)
-	}
-	// A pool's taint usually has the key of its label.
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(chosen))) {
+	for _, key := range LikelyTaints(b.pod()) {
 		tolerate(key, corev1.TaintEffectNoExecute)
 	}
 	return narrow
+}
+
+// LikelyTaints returns the keys of those on the nodes that a pod is bound to. A pool's taint usually has the key of its label.
+func LikelyTaints(pod *corev1.PodSpec) []string {
+	keys := nodeLabelsOf(pod)
+	if slices.ContainsFunc(keys, func(label string) bool { return strings.HasPrefix(label, "node-role.kubernetes.io/") }) {
+		keys = append(keys, controlPlaneTaints...)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // nodeLabelsOf returns the labels that a pod requires of its node, but for those of the platform.

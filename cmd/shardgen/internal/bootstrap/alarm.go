@@ -27,7 +27,7 @@ func (s *site) addAlarm(wanted files, b *bundle.Bundle) (err error) {
 	if s.delivery != nil && slices.Contains(s.delivery.Spec.Components, overlay.AlarmComponent) {
 		return nil
 	}
-	return s.list(wanted, s.overlay, componentsList, overlay.AlarmComponent)
+	return s.list(wanted, s.overlay, "components", overlay.AlarmComponent)
 }
 
 // ignoreAlarm keeps the delivery from waiting on that Kustomization, even if a patch of the owner's gives it wait: true.

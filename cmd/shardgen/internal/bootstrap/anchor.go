@@ -47,7 +47,7 @@ func (r *repository) addAnchor(wanted files, p *policy.Policy) error {
 		}
 	}
 	wanted[r.anchorPath()] = text
-	return r.list(wanted, r.flux, resourcesList, anchorFile)
+	return r.list(wanted, r.flux, "resources", anchorFile)
 }
 
 // earlierAnchor refuses one of another name: Flux would prune it if it were replaced, and the shards with it.

@@ -30,6 +30,8 @@ type artifact struct {
 	// users are the files and links that name each path, and mentionInstance the files that may hold one.
 	users           map[string][]string
 	mentionInstance []string
+	// uncommitted holds the files and folders that Git ignores.
+	uncommitted map[string]bool
 	// found is what the cluster held before any change.
 	found *survey
 	// patches are those of the instance that fit its outline.

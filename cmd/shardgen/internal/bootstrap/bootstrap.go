@@ -172,7 +172,7 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err != nil {
 		return nil, err
 	}
-	cluster := a.survey(ctx, after.top)
+	cluster := a.survey(ctx, after.top, false)
 	after.bundle.Neighbours = a.neighbours(cluster)
 	fleet, err := shard.Build(after.bundle, p, p.Keys())
 	if err != nil {
@@ -190,8 +190,7 @@ func (a *artifact) try(ctx context.Context, wanted files, before state, p *polic
 	if err != nil {
 		return nil, err
 	}
-	// An instance's patches were checked as they were added.
-	if err := a.checkChanges(before, after, p, delivery); err != nil && a.instance == nil {
+	if err := a.checkChanges(before, after, p, delivery); err != nil {
 		return nil, err
 	}
 	job, err := a.upgradeJob(ctx, cluster, delivery)

@@ -280,3 +280,10 @@ func TestAShardOfTheOwnersKeepsItsSelector(t *testing.T) {
 	assert.Contains(t, flux.parent("helm-controller").Args, selector)
 	assert.Empty(t, r.bootstrap().Changes)
 }
+
+func TestAnOverlayThatFollowsTheLiveParentsIsSaidTo(t *testing.T) {
+	r := newRepo(t, nil)
+	require.Empty(t, r.bootstrap().WhyLive)
+	r.replace(overlayDir+"/kustomization.yaml", "cluster:Kustomization/flux-system/flux-system", "cluster:live/flux-system")
+	assert.Contains(t, r.bootstrap().WhyLive, "SHARDGEN_BUNDLE")
+}

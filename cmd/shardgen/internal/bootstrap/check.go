@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -16,22 +15,24 @@ import (
 // checkChanges refuses any difference but the parents' selector and
 // probes, the anchor, and the Kustomization that delivers shardgen.
 func (r *repository) checkChanges(before, after state, p *policy.Policy, delivery *kustomizev1.Kustomization) error {
+	if r.instance != nil { // its patches were checked as they were added
+		return nil
+	}
 	patched, err := r.patchedControllers(p)
 	if err != nil {
 		return err
 	}
-	var parents []*appsv1.Deployment
+	var parents []flux.Ref
 	for _, controller := range patched {
 		if parent, err := before.bundle.KeyedBy(p.Spec.Shards.KeyLabel).Parent(controller.Name, controller.Parent); err == nil {
-			parents = append(parents, parent.Deployment)
+			parents = append(parents, flux.Ref{Kind: "Deployment", Namespace: parent.Namespace, Name: parent.Name})
 		}
 	}
 	was := contents(before.objects, parents)
 	is := contents(after.objects, parents)
 	anchor := findAnchor(after.objects, p)
 	for _, object := range slices.Concat(before.objects, after.objects) {
-		isDelivery := object.GetKind() == delivery.Kind && object.GetNamespace() == delivery.Namespace && object.GetName() == delivery.Name
-		if id := object.CurId().String(); was[id] != is[id] && !isDelivery && object != anchor {
+		if id := object.CurId().String(); was[id] != is[id] && refOf(object) != kustomizationRef(delivery) && object != anchor {
 			return r.refuse(r.cluster, "the changes would also alter "+subject(object),
 				`patch the parents yourself, with what "shardgen render --parent-patch" prints, and run this again`)
 		}
@@ -40,12 +41,10 @@ func (r *repository) checkChanges(before, after state, p *policy.Policy, deliver
 }
 
 // contents returns each object's text by its id, less the fields of a parent that are meant to change.
-func contents(built objects, parents []*appsv1.Deployment) map[string]string {
+func contents(built objects, parents []flux.Ref) map[string]string {
 	texts := map[string]string{}
 	for _, object := range built {
-		if object.GetKind() == "Deployment" && slices.ContainsFunc(parents, func(d *appsv1.Deployment) bool {
-			return d.Namespace == object.GetNamespace() && d.Name == object.GetName()
-		}) {
+		if slices.Contains(parents, refOf(object)) {
 			object = object.DeepCopy()
 			stripParentPatch(&object.RNode)
 		}

@@ -36,5 +36,16 @@ func (r *repository) checkCommit(ctx context.Context, wanted files) error {
 	return nil
 }
 
+// ignoredByGit returns the files and whole folders that are on disk, and in no commit.
+func (r *repository) ignoredByGit(ctx context.Context) map[string]bool {
+	git := exec.CommandContext(ctx, "git", "-C", r.top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	names, _ := git.Output() // it fails outside a clone
+	ignored := map[string]bool{}
+	for name := range strings.SplitSeq(string(names), "\x00") {
+		ignored[path.Clean(name)] = true
+	}
+	return ignored
+}
+
 // isOptional is true of the editor's schema and of the dashboard, which no run needs.
 func isOptional(name string) bool { return path.Ext(name) == ".json" }

@@ -3,7 +3,10 @@ package bootstrap
 import (
 	"cmp"
 	"context"
+	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -18,7 +21,7 @@ func open(ctx context.Context, clusterDir, scratch string) (*artifact, error) {
 		return nil, err
 	}
 	for _, r := range layouts {
-		a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root")}
+		a := &artifact{repository: r, scratch: scratch, root: filepath.Join(scratch, "root"), uncommitted: r.ignoredByGit(ctx)}
 		if err := a.copyRepository(); err != nil {
 			return nil, err
 		}
@@ -51,7 +54,7 @@ func (a *artifact) discover(ctx context.Context) error {
 			}
 		}
 	}
-	a.found = a.explore(ctx, top, true)
+	a.found = a.survey(ctx, top, true)
 	in, err := a.found.findInstance()
 	switch {
 	case err != nil:
@@ -59,7 +62,7 @@ func (a *artifact) discover(ctx context.Context) error {
 	case self < 0 && (in == nil || in.Sync.URL == ""):
 		return a.refuse(a.cluster, "applies neither a Flux Kustomization of this folder, nor a FluxInstance with a sync", passTheFolder+useInit)
 	case in == nil:
-		return a.followManifests()
+		return cmp.Or(a.followManifests(), a.refuseUnappliedInstance())
 	}
 	return a.followOperator(ctx, in)
 }
@@ -76,6 +79,20 @@ func (a *artifact) followManifests() error {
 	isShared := !exists(a.onDisk(a.parentsPath())) && a.otherUser(a.kustomizationOf(a.flux)) != ""
 	if a.installer != a.sync || isShared {
 		a.flux = pathOf(a.installer)
+	}
+	return nil
+}
+
+var instanceKind = regexp.MustCompile(`(?m)^kind: *["']?FluxInstance\b`)
+
+// refuseUnappliedInstance refuses to patch Flux's manifests where they may be mere leftovers.
+func (a *artifact) refuseUnappliedInstance() error {
+	for _, name := range a.mentionInstance {
+		text, _ := os.ReadFile(a.onDisk(name)) // it has been read before
+		if dir := path.Dir(name); (dir == a.cluster || dir == a.gotk) && instanceKind.Match(text) {
+			return a.refuse(name, "Flux does not apply this FluxInstance, so a patch to it would not reach the cluster",
+				"list it in its folder's kustomization or, if flux-operator does not run here, move it away")
+		}
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func (s *site) addHandover(wanted files, before, after *bundle.Bundle) error {
 		return nil
 	}
 	wanted[path.Join(s.home, handoverFile)] = append([]byte(handoverHeader), leases...)
-	return s.list(wanted, s.home, resourcesList, handoverFile)
+	return s.list(wanted, s.home, "resources", handoverFile)
 }
 
 // electionOf returns the Lease of a parent that has a selector, and that starts a new pod before it stops the old.

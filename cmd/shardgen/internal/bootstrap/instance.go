@@ -52,6 +52,9 @@ func (in *instance) outline() string {
 	return text.String()
 }
 
+// Operated reports whether the instance is a real one. The operator gives its controllers their namespace only after the patches.
+func (in *instance) Operated() bool { return in.holder.Resource != nil }
+
 var minorVersion = regexp.MustCompile(`^[v~=]?2\.(\d+)`)
 
 // Image returns a controller's. Only kustomize-controller's shows a version, since its minor number is Flux's own.

@@ -52,7 +52,10 @@ func TestTheJobRunsWhereverFluxsOwnPodsDo(t *testing.T) {
 		pod := job.Spec
 		assert.Equal(t, map[string]string{"pool": parent.NodeSelector["pool"], corev1.LabelOSStable: "linux"}, pod.NodeSelector)
 		assert.Equal(t, &corev1.Affinity{NodeAffinity: parent.Affinity.NodeAffinity}, pod.Affinity)
-		assert.Equal(t, []corev1.Toleration{parent.Tolerations[0], {Operator: "Exists", Effect: "NoSchedule"}}, pod.Tolerations)
+		assert.Equal(t, []corev1.Toleration{
+			parent.Tolerations[0], {Key: "pool", Operator: "Exists", Effect: "NoExecute"}, {Key: "role", Operator: "Exists", Effect: "NoExecute"},
+			{Operator: "Exists", Effect: "NoSchedule"},
+		}, pod.Tolerations)
 		assert.Equal(t, parent.PriorityClassName, pod.PriorityClassName)
 		assert.Equal(t, parent.RuntimeClassName, pod.RuntimeClassName)
 		assert.Equal(t, parent.ImagePullSecrets, pod.ImagePullSecrets)

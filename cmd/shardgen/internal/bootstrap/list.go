@@ -17,20 +17,9 @@ import (
 // mark ends every line that is added to a file of the owner's.
 const mark = "added by shardgen"
 
-// kustomizationList is a list of paths in a kustomization.
-type kustomizationList struct {
-	field string
-	of    func(*types.Kustomization) []string
-}
-
-var (
-	resourcesList    = kustomizationList{"resources", func(k *types.Kustomization) []string { return k.Resources }}
-	transformersList = kustomizationList{"transformers", func(k *types.Kustomization) []string { return k.Transformers }}
-)
-
 // list adds to wanted the kustomization of dir, with the entry in one of its lists.
 // A folder with none needs none: Flux then applies all that is in it.
-func (r *repository) list(wanted files, dir string, list kustomizationList, entry string) error {
+func (r *repository) list(wanted files, dir, field, entry string) error {
 	name := r.kustomizationOf(dir)
 	text, found := wanted[name]
 	if !found && !exists(r.onDisk(name)) {
@@ -46,13 +35,13 @@ func (r *repository) list(wanted files, dir string, list kustomizationList, entr
 	if err := k.Unmarshal(text); err != nil {
 		return r.refuse(name, err.Error(), `fix it until "kustomize build" passes`)
 	}
-	field := list.field
-	if field == resourcesList.field && len(k.Resources) == 0 && len(k.Bases) > 0 { //nolint:staticcheck // deprecated, and still at work
-		field = "bases"
-	}
-	k.FixKustomization() // it moves bases to resources
-	if slices.ContainsFunc(list.of(&k), func(listed string) bool { return path.Clean(listed) == entry }) {
+	bases := k.Bases //nolint:staticcheck // deprecated, and still at work
+	lists := map[string][]string{"resources": slices.Concat(k.Resources, bases), "transformers": k.Transformers, "components": k.Components}
+	if slices.ContainsFunc(lists[field], func(listed string) bool { return path.Clean(listed) == entry }) {
 		return nil
+	}
+	if field == "resources" && len(k.Resources) == 0 && len(bases) > 0 {
+		field = "bases"
 	}
 	if wanted[name], err = yamledit.Insert(text, []string{field}, entry, mark); err != nil {
 		return r.refuse(name, "cannot be edited: "+err.Error(), fmt.Sprintf("add %s to its %s yourself, and run this again", entry, field))

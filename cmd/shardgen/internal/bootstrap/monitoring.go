@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/overlay"
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/bundle"
 	"github.com/flux-shardgen/shardgen/generator/flux"
@@ -116,4 +118,13 @@ func decodeAll[T any](ctx context.Context, cluster *survey, kind string) (all []
 		}
 	}
 	return all
+}
+
+// enable turns on one of the components of the overlay in wanted, and fits its manifest to the cluster.
+func (s *site) enable(wanted files, manifest string, edits ...yamledit.Edit) (err error) {
+	name := path.Join(s.overlay, overlay.BaseDir, manifest)
+	if wanted[name], err = yamledit.Apply(wanted[name], edits...); err != nil {
+		return err
+	}
+	return s.list(wanted, s.overlay, "components", path.Join(overlay.BaseDir, path.Dir(manifest)))
 }

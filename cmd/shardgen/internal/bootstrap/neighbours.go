@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flux-shardgen/shardgen/generator/bundle"
+	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/problem"
 )
 
@@ -66,10 +67,10 @@ type passage struct {
 // Job, which needs the same two: to the API server, and to source-controller.
 func (r *repository) warnOfNetwork(s *survey, b *bundle.Bundle, job *batchv1.Job) problem.List {
 	own := job.Spec.Template.Labels
-	parent := podLabels(b, "kustomize-controller")
+	parent := podLabels(b, flux.KustomizeController)
 	var closed []passage
 	open := map[string]bool{}
-	for _, p := range passages(s, job.Namespace, podLabels(b, "source-controller")) {
+	for _, p := range passages(s, job.Namespace, podLabels(b, flux.SourceController)) {
 		switch {
 		case !selects(p.pods, own) && selects(p.pods, parent):
 			closed = append(closed, p)

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -61,14 +62,24 @@ func (a *artifact) takeSync(made objects) error {
 	return nil
 }
 
-// fitting leaves out each patch that needs what the outline lacks. The operator is the judge of those.
+// fitting leaves out each step of a patch that needs what the outline lacks. The operator is the judge of those.
 func (a *artifact) fitting(ctx context.Context, patches []types.Patch) (fit []types.Patch) {
 	if _, err := a.buildOutline(ctx, patches); err == nil {
 		return patches
 	}
-	for _, patch := range patches {
-		if _, err := a.buildOutline(ctx, append(slices.Clone(fit), patch)); err == nil {
+	take := func(patch types.Patch) bool {
+		_, err := a.buildOutline(ctx, append(slices.Clone(fit), patch))
+		if err == nil {
 			fit = append(fit, patch)
+		}
+		return err == nil
+	}
+	for _, patch := range patches {
+		var steps []json.RawMessage
+		if !take(patch) && kubeyaml.Unmarshal([]byte(patch.Patch), &steps) == nil {
+			for _, step := range steps {
+				take(types.Patch{Target: patch.Target, Patch: "[" + string(step) + "]"})
+			}
 		}
 	}
 	return fit
@@ -78,7 +89,7 @@ func (a *artifact) fitting(ctx context.Context, patches []types.Patch) (fit []ty
 func (a *artifact) buildOutline(ctx context.Context, patches []types.Patch) (*bundle.Built, error) {
 	const file = "flux.yaml"
 	dir := filepath.Join(a.scratch, "instance")
-	kustomization, err := kubeyaml.Marshal(types.Kustomization{Resources: []string{file}, Patches: patches})
+	kustomization, err := kubeyaml.Marshal(types.Kustomization{Namespace: a.instance.Namespace, Resources: []string{file}, Patches: patches})
 	if err = errors.Join(err, write(dir, files{overlay.KustomizationFile: kustomization, file: []byte(a.instance.outline())})); err != nil {
 		return nil, err
 	}
@@ -201,5 +212,5 @@ func (a *artifact) moveAnchor(wanted files) error {
 	var err error
 	wanted[a.anchorPath()], err = os.ReadFile(a.onDisk(former))
 	wanted[former] = []byte("# The anchor has moved to " + relative(a.gotk, a.anchorPath()) + ".\n")
-	return errors.Join(err, a.list(wanted, a.flux, resourcesList, anchorFile))
+	return errors.Join(err, a.list(wanted, a.flux, "resources", anchorFile))
 }

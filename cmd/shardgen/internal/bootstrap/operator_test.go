@@ -216,6 +216,33 @@ func TestAPatchThatOnlyTheOperatorCanJudgeHidesNoOther(t *testing.T) {
 	assert.Equal(t, "platform", r.commit().job().NodeSelector["pool"])
 }
 
+func TestTheJobTakesItsNodesFromAnyFormOfTheInstancesPatch(t *testing.T) {
+	for name, patch := range map[string]string{
+		"a merge with no target": "{patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: kustomize-controller}, " +
+			"spec: {template: {spec: {nodeSelector: {pool: platform}}}}}'}",
+		"beside a step that only the operator can judge": "{target: {kind: Deployment}, patch: '[" +
+			"{op: remove, path: /spec/template/spec/containers/0/securityContext/readOnlyRootFilesystem}, " +
+			"{op: add, path: /spec/template/spec/nodeSelector/pool, value: platform}]'}",
+	} {
+		r := newOperatorRepo(t, tree{instanceFile: fluxInstance(instanceFields + "kustomize:\n  patches:\n    - " + patch + "\n")})
+		r.bootstrap()
+		assert.Equal(t, "platform", r.commit().job().NodeSelector["pool"], name)
+	}
+}
+
+func TestAnInstanceBesideFluxsManifestsThatFluxDoesNotApplyIsRefused(t *testing.T) {
+	newRepo(t, tree{clusterDir + "/flux-system/instance.yaml": fluxInstance(instanceFields)}).refuses("instance.yaml: Flux does not apply this FluxInstance")
+}
+
+func TestATemplateOrAFileThatGitIgnoresIsNoOtherCluster(t *testing.T) {
+	deliversFlux := delivers("flux", "./apps", ownSource)
+	r := newOperatorRepo(t, tree{
+		"apps/flux.yaml": releaseWith(instanceFields), clusterDir + "/apps.yaml": deliversFlux,
+		".gitignore": "/.private/\n", ".private/old/apps.yaml": deliversFlux, "templates/apps.yaml.j2": deliversFlux,
+	})
+	assert.NotEmpty(t, r.bootstrap().Changes)
+}
+
 func TestAChangedPolicyOverridesTheInstancesEarlierPatch(t *testing.T) {
 	r := newOperatorRepo(t, tree{instanceFile: fluxInstance(instanceFields)})
 	r.bootstrap(r.withPolicy("default"))
@@ -264,7 +291,7 @@ func TestAnInstanceThatOneCommitCannotPatchIsRefusedWithItsCause(t *testing.T) {
 			instanceFile: strings.Replace(releaseWith(instanceFields), "  values:", "  valuesFrom: [{kind: Secret, name: hidden}]\n  values:", 1)},
 		`are in no file that can be edited`: {instanceFile: fluxInstance(instanceFields + "kustomize: null\n")},
 		`apps/flux.yaml: \S+staging/apps.yaml builds on this too`: {
-			"apps/flux.yaml": releaseWith(instanceFields), clusterDir + "/apps.yaml": deliversFlux, staging: deliversFlux},
+			"apps/flux.yaml": "# Try shardgen here first.\n" + releaseWith(instanceFields), clusterDir + "/apps.yaml": deliversFlux, staging: deliversFlux},
 	} {
 		t.Run(message, func(t *testing.T) {
 			t.Parallel()

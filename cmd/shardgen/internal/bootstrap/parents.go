@@ -82,7 +82,7 @@ func (a *artifact) addParents(ctx context.Context, wanted files, before state, p
 		text = slices.Concat(text, []byte("---\n"), document)
 	}
 	wanted[a.parentsPath()] = text
-	return warnings, a.list(wanted, a.flux, transformersList, parentsFile)
+	return warnings, a.list(wanted, a.flux, "transformers", parentsFile)
 }
 
 // warnOfOwnPatch tells of parents that would go on ignoring the keys after a revert.

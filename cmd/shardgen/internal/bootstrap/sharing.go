@@ -25,6 +25,10 @@ func isKustomization(name string) bool {
 
 // noteReferences records the files and folders that a file builds on.
 func (a *artifact) noteReferences(name string, content []byte) {
+	isManifest := isKustomization(name) || slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))
+	if !isManifest || a.isUncommitted(name) {
+		return
+	}
 	var k types.Kustomization
 	if isKustomization(name) && k.Unmarshal(content) == nil {
 		k.FixKustomization()
@@ -50,6 +54,11 @@ func (a *artifact) noteReferences(name string, content []byte) {
 			a.noteAlias(name, pathOf(&k))
 		}
 	}
+}
+
+// isUncommitted reports whether Git ignores a file, which no other cluster can then see.
+func (a *artifact) isUncommitted(name string) bool {
+	return name != "." && (a.uncommitted[name] || a.isUncommitted(path.Dir(name)))
 }
 
 func (a *artifact) noteLink(name string) {
@@ -120,12 +129,15 @@ func (a *artifact) otherUser(name string) string {
 
 // checkSharing refuses to bring shardgen to another cluster. What has it already was shared by its owner.
 func (a *artifact) checkSharing(wanted files, s *site) error {
+	remedy := "move what they share to a base, and give this cluster a file of its own that patches it"
+	if a.instance != nil {
+		remedy += ", with the whole list of kustomize.patches"
+	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		old, _ := os.ReadFile(a.onDisk(name)) // it may be new
-		installed := bytes.Contains(old, []byte(overlay.Name)) || s.hasOverlay() && strings.HasPrefix(name, s.overlay+"/")
-		if user := a.otherUser(name); user != "" && !installed {
-			return a.refuse(name, a.onDisk(user)+" builds on this too, so the change would reach another cluster",
-				"move what they share to a base, and give this cluster a file of its own that patches it")
+		upgrades := s.hasOverlay() && (bytes.Contains(old, []byte(overlay.Name)) || strings.HasPrefix(name, s.overlay+"/"))
+		if user := a.otherUser(name); user != "" && !upgrades && !bytes.Equal(old, wanted[name]) {
+			return a.refuse(name, a.onDisk(user)+" builds on this too, so the change would reach another cluster", remedy)
 		}
 	}
 	return nil

@@ -1,6 +1,8 @@
 package bootstrap
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -84,6 +86,9 @@ func (s *site) addOverlay(wanted files, b *bundle.Bundle, chosen *chosenPolicy, 
 		o.Follows = s.following(b, chosen.Policy)
 		o.Secrets = s.variableSecrets()
 	}
+	if old, _ := os.ReadFile(s.onDisk(path.Join(s.overlay, overlay.KustomizationFile))); bytes.Contains(old, []byte("=cluster:live/")) {
+		s.whyLive = cmp.Or(s.whyLive, "the overlay's SHARDGEN_BUNDLE says so; delete that line to build them from the repository")
+	}
 	fresh, err := o.Files()
 	if err != nil {
 		return err
@@ -142,7 +147,7 @@ func (s *site) deliver(wanted files, o *overlay.Overlay, b *bundle.Bundle) (err 
 	if err := s.edit(wanted, name, configure); err != nil {
 		return err
 	}
-	return s.list(wanted, s.cluster, resourcesList, overlay.Name)
+	return s.list(wanted, s.cluster, "resources", overlay.Name)
 }
 
 // deliveryEdits make the delivery apply the overlay as Flux applies itself, and after it.

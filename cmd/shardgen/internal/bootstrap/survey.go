@@ -32,11 +32,7 @@ type delivered struct {
 }
 
 // survey follows the Flux Kustomizations in what Flux's own applies, and those in what they apply.
-func (a *artifact) survey(ctx context.Context, top objects) *survey {
-	return a.explore(ctx, top, false)
-}
-
-func (a *artifact) explore(ctx context.Context, top objects, guessing bool) *survey {
+func (a *artifact) survey(ctx context.Context, top objects, guessing bool) *survey {
 	s := &survey{objects: map[flux.Ref]delivered{}, guessing: guessing}
 	seen := map[flux.Ref]bool{kustomizationRef(a.sync): true}
 	seen[flux.Ref{Kind: kustomizev1.KustomizationKind, Namespace: a.sync.Namespace, Name: overlay.Name}] = guessing // it holds no Flux

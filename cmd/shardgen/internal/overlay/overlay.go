@@ -34,8 +34,8 @@ type Overlay struct {
 	Follows *Following
 	// Secrets hold variables of those manifests, so a run may read them.
 	Secrets []string
-	// Placement grants the right to relabel objects, and Admission the right to key new ones.
-	Placement, Admission bool
+	// Components grant the rights to relabel objects, and to key new ones.
+	Components []string
 
 	policyName string
 	// inherited is what the Job takes from a parent.
@@ -45,7 +45,13 @@ type Overlay struct {
 // For returns an overlay with the namespace, rights and pod settings that a
 // policy needs beside the bundle's parents.
 func For(b *bundle.Bundle, p *policy.Policy) (*Overlay, error) {
-	o := &Overlay{policyName: p.Metadata.Name, Placement: p.Spec.Placement != nil, Admission: p.Spec.Placement.Admits()}
+	o := &Overlay{policyName: p.Metadata.Name}
+	if p.Spec.Placement != nil {
+		o.Components = append(o.Components, "base/components/placement")
+	}
+	if p.Spec.Placement.Admits() {
+		o.Components = append(o.Components, "base/components/admission")
+	}
 	for _, controller := range p.Spec.Controllers {
 		parent, err := b.KeyedBy(p.Spec.Shards.KeyLabel).Parent(controller.Name, controller.Parent)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 	"github.com/flux-shardgen/shardgen/generator/flux"
+	"github.com/flux-shardgen/shardgen/generator/shard"
 )
 
 // inherit returns the edits that let the CronJob's pod run wherever a controller's does. The pod takes
@@ -20,7 +21,7 @@ func inherit(parent corev1.PodTemplateSpec, controller string) []yamledit.Edit {
 		onPod(podLabels(parent.Labels, controller), "metadata", "labels"),
 		onPod(meshAnnotations(parent.Annotations), "metadata", "annotations"),
 		onPod(pod.NodeSelector, "spec", "nodeSelector"),
-		onPod(tolerations(pod.Tolerations), "spec", "tolerations"),
+		onPod(tolerations(&pod), "spec", "tolerations"),
 		onPod(pod.PriorityClassName, "spec", "priorityClassName"),
 		onPod(pod.RuntimeClassName, "spec", "runtimeClassName"),
 		onPod(pod.SchedulerName, "spec", "schedulerName"),
@@ -72,9 +73,12 @@ func meshAnnotations(inherited map[string]string) map[string]string {
 }
 
 // tolerations leaves out the node.kubernetes.io taints. They mark a broken node, and a pod that stays on one blocks the next run.
-func tolerations(inherited []corev1.Toleration) (kept []corev1.Toleration) {
-	for _, toleration := range inherited {
-		if toleration.Key == "" { // this would tolerate them too
+func tolerations(pod *corev1.PodSpec) (kept []corev1.Toleration) {
+	for _, toleration := range pod.Tolerations {
+		if toleration.Key == "" && toleration.Effect != corev1.TaintEffectNoSchedule { // this would tolerate them too
+			for _, key := range shard.LikelyTaints(pod) {
+				kept = append(kept, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute})
+			}
 			toleration.Effect = corev1.TaintEffectNoSchedule
 			toleration.TolerationSeconds = nil
 		}

@@ -28,24 +28,12 @@ func (o *Overlay) Update(kustomization []byte) ([]byte, error) {
 	}
 	edits := slices.Concat(o.imageEdits(), o.bundleEdits(old))
 	// No right is taken away, since undoing a placement needs the rights that made it.
-	for _, component := range o.Components() {
+	for _, component := range o.Components {
 		if !slices.ContainsFunc(old.Components, func(listed string) bool { return path.Clean(listed) == component }) {
 			edits = append(edits, yamledit.Append(component, "components"))
 		}
 	}
 	return yamledit.Apply(kustomization, edits...)
-}
-
-// Components lists those that grant the overlay's rights.
-func (o *Overlay) Components() []string {
-	var components []string
-	if o.Placement {
-		components = append(components, "base/components/placement")
-	}
-	if o.Admission {
-		components = append(components, "base/components/admission")
-	}
-	return components
 }
 
 func (o *Overlay) imageEdits() []yamledit.Edit {
