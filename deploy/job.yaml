@@ -1,5 +1,5 @@
 # Runs whenever the policy, the bundle or the image changes. It must have no
-# TTL: Flux would create it again each time that it expired.
+# TTL: Flux would create it again each time that it expired. Nor may it own the shards, since it is replaced.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -32,7 +32,7 @@ func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init DIR",
 		Short: "Write a policy, its anchor, and a kustomize overlay that runs shardgen in the cluster",
-		Example: `  shardgen init --bundle flux.yaml --image registry.example/shardgen:v1.0.0 shardgen
+		Example: `  shardgen init --bundle cluster:live/flux-system --image registry.example/shardgen:v1.0.0 shardgen
   kubectl apply --server-side -f shardgen/anchor.yaml
   kubectl apply --server-side -k shardgen`,
 		Args: func(_ *cobra.Command, args []string) error {

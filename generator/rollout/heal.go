@@ -30,10 +30,8 @@ func Heal(ctx context.Context, r *run.Run) error {
 	parents := r.Fleet.Parents()
 	for _, d := range r.Fleet.Deployments {
 		isParent := slices.ContainsFunc(parents, func(c *health.Controller) bool { return c.Deployment == d })
-		// A shard that is on trial, or new and without tenants, is for its gate to judge.
-		record := r.State.Lookup(d.Name)
-		gated := record.Phase.OnTrial() || record.Phase == state.New && record.Fitness.Proof == ""
-		if (isParent || r.Fleet.Owns(d) && !gated) && !owner.Paused(d) && d.DeletionTimestamp == nil {
+		// A shard that is on trial is for its gate to judge.
+		if (isParent || r.Fleet.Owns(d) && !r.State.Lookup(d.Name).Phase.OnTrial()) && !owner.Paused(d) && d.DeletionTimestamp == nil {
 			patients = append(patients, d.Name)
 		}
 	}

@@ -31,6 +31,12 @@ func (h *history) quieten() {
 			o.ask("mended")
 		}
 	}
+	// A shard that the policy has dropped keeps its own spec. If that crashes, its suspects wait for a person to mend them.
+	for _, o := range h.objects {
+		if d := h.deployment(o.Controller + "-" + o.key()); d != nil && slices.Contains(argsOf(d.spec), faultFlag+"="+string(crashing)) {
+			o.InFlight, o.Unfinished, o.Stake = false, false, flux.Nothing
+		}
+	}
 	// Releases may have been born on an intake key that no run got as far as learning of.
 	if h.stored == nil || h.stored.Lookup("helm-controller-"+intakeKey).Good == nil {
 		h.revision.intake = h.hasIntake()
