@@ -61,6 +61,8 @@ type placer struct {
 	piloted map[string]bool
 	// passedOver holds the pilots that could not set off, as their pass left them.
 	passedOver map[flux.Ref]*item
+	// reasons are those of the last pass's table.
+	reasons map[string]Reason
 	// birthsFlooded is true if a flood holds the workers where objects are born.
 	birthsFlooded bool
 }
@@ -87,6 +89,7 @@ func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	r := p.route(c)
 	// The table is saved before any move, so that a run killed half-way is finished, not reversed.
 	r.commit(k)
+	p.keepReasons(r.table)
 
 	m := newMover(k.Run, c, k.hasAnswered)
 	m.isKept = k.plan.Wants
@@ -140,6 +143,16 @@ func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	}
 	_, err = admit(ctx, k.Run, births(r, c), again)
 	return again, err
+}
+
+// keepReasons gives a tenant the reason of the pass that chose its key. To a later pass, its objects are merely apart.
+func (p *placer) keepReasons(t table) {
+	for tenant, reason := range p.reasons {
+		if t.reasons[tenant] == Gathered {
+			t.reasons[tenant] = reason
+		}
+	}
+	p.reasons = t.reasons
 }
 
 // route works out the keys' states, the table, and where each object is to go.

@@ -87,6 +87,15 @@ func TestTenantsStayWhereTheyAreServedUntilAShardHasDoneRealWork(t *testing.T) {
 	}
 }
 
+func TestMovesAfterThePilotsKeepTheirReason(t *testing.T) {
+	parallel(t)
+	moves := servedWorld(t, 4).apply(two, everything()).Moves
+	require.Len(t, moves, 4)
+	for _, move := range moves {
+		assert.EqualValues(t, placement.Placed, move.Reason, move.Tenant)
+	}
+}
+
 func TestAPilotThatFailsEverywhereFailsNoRun(t *testing.T) {
 	parallel(t)
 	w := servedWorld(t, 2)

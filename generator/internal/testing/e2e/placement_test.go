@@ -36,7 +36,7 @@ func placeTeams(c cluster, f *fleet, install string) {
 	admission := c.servesAdmission()
 	policy := func(count int, namespaces string) []string {
 		return []string{allThree, fmt.Sprintf("shards: {count: %d}", count),
-			fmt.Sprintf("placement: {namespaces: [%q], objects: all, rebalance: {budget: 10}}", namespaces)}
+			fmt.Sprintf("placement: {namespaces: [%q], objects: all, weight: count, rebalance: {budget: 10}}", namespaces)}
 	}
 	c.addTeams(f, 30)
 
