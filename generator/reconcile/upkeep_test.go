@@ -141,9 +141,10 @@ func TestAnOutageThatCrashesEveryControllerConvictsNoRevision(t *testing.T) {
 	w.apply(one, stockControllers)
 	w.apply(one, stockControllers, "concurrent: 7")
 	require.Equal(t, state.Probation, w.state().Shards[shard0].Phase)
-	for _, name := range []string{"source-controller", "kustomize-controller", "helm-controller", shard0} {
-		w.fail(name, sandbox.OOM)
+	for _, parent := range w.bundle.Deployments {
+		w.fail(parent.Name, sandbox.OOM)
 	}
+	w.fail(shard0, sandbox.OOM)
 	result, _ := w.try(one, stockControllers, "concurrent: 7")
 	assert.Nil(t, result.Held)
 	assert.Contains(t, w.container(shard0).Args, "--concurrent=7")
