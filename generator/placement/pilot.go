@@ -28,6 +28,11 @@ type proof struct {
 func (pr proof) isOut() bool  { return pr.pilot.key == pr.key }
 func (pr proof) isBack() bool { return pr.pilot.key != pr.key }
 
+// sent returns those of the pilot's group that have reached its shard.
+func (pr proof) sent() []*item {
+	return filter(pr.pilot.group.items, func(it *item) bool { return it.key == pr.key })
+}
+
 // proofs returns the shards that have a pilot already, and queues a pilot for each shard that is due one.
 // It waives the proof of a shard for which no object could be a pilot.
 func (p *placer) proofs(c *census, t table) (all []proof) {
@@ -114,7 +119,11 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 // canPilot reports whether a group works where it is, and is free to go to a key.
 func canPilot(k *keys, g *group, key string) bool {
 	leader := g.leader()
-	unsound := func(it *item) bool { return !it.Ready || !it.Observed || it.Suspended || it.Static || it.returning }
+	unsound := func(it *item) bool {
+		// Work in flight on a shard that is lost never ends.
+		lost := it.key != "" && !isUp(k.Fleet, it.shard()) && slices.Contains([]KeyState{Failed, Draining}, k.state(it.Controller, it.key))
+		return !it.Ready || !it.Observed || it.Suspended || it.Static || it.returning || it.InFlight && lost
+	}
 	pin := k.spec.Pins[leader.tenant]
 	return g.tiedTo == nil && (pin == "" || pin == key) && !slices.ContainsFunc(g.items, unsound) &&
 		g.parentReader((*item).immovable) == nil &&

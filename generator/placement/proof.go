@@ -141,7 +141,7 @@ func (pr proof) judge(ctx context.Context, k *keys) (cause string) {
 // Helm action. Left alone, such a process would go on trying for minutes, and then write over its pilot's status.
 func returnPilots(ctx context.Context, k *keys, m *mover, proofs []proof) error {
 	for _, pr := range proofs {
-		for _, member := range pr.pilot.group.items {
+		for _, member := range pr.sent() {
 			member.retreat(pr.fitness.Pilot.From, Piloted)
 		}
 		pr.ask("back", k.Now())
@@ -155,7 +155,7 @@ func returnPilots(ctx context.Context, k *keys, m *mover, proofs []proof) error 
 		if live := k.Fleet.Shard(pr.shard); live != nil && pr.pilot.Stake != flux.Nothing {
 			if objects, err := k.Watched(ctx, live.Name, live.Watch); err == nil && len(live.HelmActions(objects, k.Now())) == 0 {
 				pods = append(pods, live.Deployment.Pod.All...)
-				held = append(held, pr.pilot.group.items...)
+				held = append(held, pr.sent()...)
 			}
 		}
 	}

@@ -109,6 +109,10 @@ func (r *router) route(g *group) (key string, reason Reason, obstacle string) {
 	if it.key != "" && takes && r.parentIsOpen(it.Controller) {
 		return "", reasonsToShed[here], ""
 	}
+	// A long queue is better than none.
+	if i := slices.IndexFunc(r.plan.Keys, func(key string) bool { return r.state(it.Controller, key) == Flooded }); must && here == Failed && i >= 0 {
+		return r.plan.Keys[i], Evacuated, ""
+	}
 	return it.key, "", obstacle
 }
 

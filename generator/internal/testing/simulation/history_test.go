@@ -37,7 +37,10 @@ var (
 var tenants = []string{"team-a", "team-b", "team-c"}
 
 // rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
-var rareSeeds = []uint64{7277, 10294, 11980, 14023, 14317, 17646, 20109, 21093, 21150, 24898, 25453, 26702, 28110, 31101, 34499, 34589, 35615, 37773, 55492, 69568}
+var rareSeeds = []uint64{
+	7277, 10294, 11980, 14023, 14317, 17646, 20109, 21093, 21150, 24898, 25453, 26702, 28110, 31101, 34499, 34589, 35615, 37773, 55492, 69568,
+	82632, 91567, 93777, 101568, 113797, 118376, 131265,
+}
 
 func TestEveryHistoryKeepsTheRules(t *testing.T) {
 	report := func(seed uint64, broken map[rule]string) {

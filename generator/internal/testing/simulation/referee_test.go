@@ -140,11 +140,12 @@ func (r *referee) stopping(d *deployment) {
 	}
 }
 
-// forgetRecovered drops the shards that work again, and those that no longer matter.
+// forgetRecovered drops the shards that work again, those that no longer matter, and those that an object would kill on any spec.
 func (r *referee) forgetRecovered() {
 	maps.DeleteFunc(r.takenDown, func(name string, _ bool) bool {
 		d := r.deployment(name)
-		return d == nil || d.works() || d.paused || !r.wanted[name] && !slices.ContainsFunc(r.objects, d.serves)
+		killed := d != nil && d.pod != nil && d.pod.fault == outOfMemory
+		return d == nil || d.works() || d.paused || killed || !r.wanted[name] && !slices.ContainsFunc(r.objects, d.serves)
 	})
 }
 
@@ -164,7 +165,8 @@ func (r *referee) moving(o *object, key string) {
 		r.fail(inFlight, "%s is moved in flight on %s", o.Ref, holder.name())
 	}
 	served := slices.ContainsFunc(r.servers(o), (*deployment).works)
-	if o.faulty && o.Stored && served && !r.moved[o.Ref] {
+	// What the shard of its key has never fetched has no artifact there to lose.
+	if o.faulty && o.Stored && served && !r.moved[o.Ref] && strings.Contains(o.Artifact, "/"+r.servers(o)[0].name()+"/") {
 		r.fail(keepsArtifact, "%s is moved, and cannot be fetched", o.Ref)
 	}
 	r.moved[o.Ref] = true
