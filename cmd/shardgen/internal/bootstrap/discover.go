@@ -6,11 +6,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/flux-shardgen/shardgen/cmd/shardgen/internal/yamledit"
 )
 
 // open returns a copy of the repository, in the first layout under which Flux is found.
@@ -83,13 +84,15 @@ func (a *artifact) followManifests() error {
 	return nil
 }
 
-var instanceKind = regexp.MustCompile(`(?m)^kind: *["']?FluxInstance\b`)
-
 // refuseUnappliedInstance refuses to patch Flux's manifests where they may be mere leftovers.
 func (a *artifact) refuseUnappliedInstance() error {
+	isInstance := func(document []byte) bool {
+		root, _ := instanceIn(document)
+		return slices.Equal(root, []string{"spec"})
+	}
 	for _, name := range a.mentionInstance {
 		text, _ := os.ReadFile(a.onDisk(name)) // it has been read before
-		if dir := path.Dir(name); (dir == a.cluster || dir == a.gotk) && instanceKind.Match(text) {
+		if dir := path.Dir(name); (dir == a.cluster || dir == a.gotk) && slices.ContainsFunc(yamledit.Documents(text), isInstance) {
 			return a.refuse(name, "Flux does not apply this FluxInstance, so a patch to it would not reach the cluster",
 				"list it in its folder's kustomization or, if flux-operator does not run here, move it away")
 		}
