@@ -160,7 +160,7 @@ func followCures(l lab, by installer, teams []release) {
 		by.install(l, curesOf(before)...)
 		after, takes := l.adviseUnderChain("team-after")
 		l.Logf("the chain took %s, and takes %s", took, takes)
-		assert.Less(l, takes, took/2)
+		assert.Less(l, takes, took-30*time.Second, "the installs themselves take as long as before")
 		assert.Empty(l, actions(after))
 	})
 }
