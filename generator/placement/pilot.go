@@ -82,7 +82,8 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 			it.group.parentReader(func(*item) bool { return true }) != nil
 		return !busy && p.passedOver[it.Ref] == nil && k.State.Lookup(it.shard()).Fitness.Pilot.Object != it.String()
 	})
-	due := k.Retry || k.Now().Sub(fitness.Unfit.Last) >= retryPilot
+	// Objects that are stuck on a failed shard try it as a pilot would. The kill that follows a pilot would keep them from leaving.
+	due := k.Retry || k.Now().Sub(fitness.Unfit.Last) >= retryPilot && (fitness.Unfit.Cause == "" || !stranded)
 	if len(candidates) == 0 || !due || !isUp(k.Fleet, pr.shard) || isPaused(k.Fleet, pr.shard) || k.State.Shards[pr.shard].Phase.InChange() {
 		return nil
 	}

@@ -39,7 +39,7 @@ var tenants = []string{"team-a", "team-b", "team-c"}
 // rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
 var rareSeeds = []uint64{
 	7277, 10294, 11980, 14023, 14317, 17646, 20109, 21093, 21150, 24898, 25453, 26702, 28110, 31101, 34499, 34589, 35615, 37773, 55492, 69568,
-	82632, 91567, 93777, 101568, 113797, 118376, 131265,
+	82632, 91567, 93777, 101568, 113797, 118376, 131265, 213005, 215997,
 }
 
 func TestEveryHistoryKeepsTheRules(t *testing.T) {
@@ -87,7 +87,7 @@ type history struct {
 func live(seed uint64, lie sabotage, trace func(string, ...any)) map[rule]string {
 	w := &world{
 		rng: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), trace: trace,
-		others: map[manifest.ID]*health.Resource{}, births: &births{}, hasWorked: map[string]bool{},
+		others: map[manifest.ID]*health.Resource{}, births: &births{}, hasWorked: map[string]bool{}, hasCrashed: map[string]bool{},
 	}
 	if trace == nil {
 		w.trace = func(string, ...any) {}

@@ -58,7 +58,7 @@ func (h *history) stranded() *object {
 		}
 		// Under objects: keyed, a key that the policy has never had is someone else's.
 		foreign := d == nil && !h.revision.all && h.stored.Lookup(o.Controller+"-"+o.key()).Good == nil
-		suspect := d != nil && d.hasCrashed && slices.ContainsFunc(h.objects, func(other *object) bool {
+		suspect := d != nil && h.hasCrashed[d.name()] && slices.ContainsFunc(h.objects, func(other *object) bool {
 			return other.InFlight && d.serves(other) && (other == o || other.tenant() == o.tenant() && !o.Observed)
 		})
 		if !foreign && !suspect && (d == nil || !d.paused && h.holder(o) == nil) {

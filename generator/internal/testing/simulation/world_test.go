@@ -51,8 +51,8 @@ type world struct {
 	serial  int
 
 	stream *stream
-	// hasWorked holds the Deployments that have ever left an object Ready.
-	hasWorked map[string]bool
+	// hasWorked holds the Deployments that have ever left an object Ready, and hasCrashed those that have ever crashed.
+	hasWorked, hasCrashed map[string]bool
 
 	// shared: some releases lie in Flux's namespace.
 	shared bool
@@ -69,9 +69,8 @@ type deployment struct {
 	controller string
 	generation int64
 	// stopped: someone has scaled it to 0.
-	stopped    bool
-	paused     bool
-	hasCrashed bool
+	stopped bool
+	paused  bool
 	// fault is every one of its pods', whatever their spec.
 	fault fault
 	pod   *pod
@@ -151,7 +150,7 @@ func (w *world) replacePod(d *deployment) {
 
 func (w *world) afflict(d *deployment, f fault) {
 	was := d.ready()
-	d.hasCrashed = d.hasCrashed || f == crashing || f == outOfMemory
+	w.hasCrashed[d.name()] = w.hasCrashed[d.name()] || f == crashing || f == outOfMemory
 	if d.pod.fault, d.seen = f, nil; d.ready() != was {
 		d.since = w.now
 	}
