@@ -29,6 +29,24 @@ func incidents(c cluster) {
 	c.step("a second attempt is protected", func(c cluster) { secondAttempt(c, f) })
 }
 
+func TestShardsThatStopFetching(t *testing.T) {
+	c := connectReal(t)
+	f := c.bootstrapStock("")
+	c.addTeams(f, 4)
+	c.installDefaults(f)
+	c.within(5*time.Minute, "the tenants to be placed", func() bool { return c.teamsOn(onAShard, consumerKinds...) })
+
+	lift := c.blockFetches()
+	c.kubectl("delete", "pods", "--selector=shardgen.dev/controller") // their open connections would go on working
+	c.within(20*time.Minute, "the tenants to reach the parents", func() bool { return c.teamsOn(onParent, consumerKinds...) })
+	c.reconcileTeams()
+	assert.NotEqual(c, []int32{0}, c.nextRun().exits)
+
+	lift()
+	c.within(10*time.Minute, "the tenants to return", func() bool { return c.teamsOn(onAShard, consumerKinds...) })
+	c.assertNeverUpgraded(f)
+}
+
 // installDefaults commits what bootstrap writes, and returns how the upgrade Job ended.
 func (c cluster) installDefaults(f *fleet) outcome {
 	c.Helper()
@@ -79,7 +97,7 @@ func (c cluster) blockFetches() (lift func()) {
 	c.ownNode()
 	c.must([]byte(`table ip fetches {
 	set shards { type ipv4_addr; }
-	chain forward { type filter hook forward priority 0; ip saddr @shards tcp dport 9090 drop; }
+	chain forward { type filter hook forward priority 0; ip saddr @shards tcp dport 9090 tcp flags syn drop; }
 }
 `), "nft", "-f", "-")
 	stop := watch(c, corev1.SchemeGroupVersion.WithResource("pods"), func(pod corev1.Pod) {
