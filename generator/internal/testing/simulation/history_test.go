@@ -39,7 +39,7 @@ var tenants = []string{"team-a", "team-b", "team-c"}
 // rareSeeds reach corners that a short run does not. A change to the model changes what they mean.
 var rareSeeds = []uint64{
 	7277, 10294, 11980, 14023, 14317, 17646, 20109, 21093, 21150, 24898, 25453, 26702, 28110, 31101, 34499, 34589, 35615, 37773, 55492, 69568,
-	82632, 91567, 93777, 101568, 113797, 118376, 131265, 213005, 215997,
+	82632, 91567, 93777, 101568, 113797, 118376, 131265, 213005, 215997, 254141, 315517, 319824,
 }
 
 func TestEveryHistoryKeepsTheRules(t *testing.T) {

@@ -22,6 +22,8 @@ type object struct {
 	// worker is the pod that last took it up, which has it in flight until finish.
 	worker types.UID
 	finish time.Time
+	// storedBy is the pod that has its artifact. A new pod starts empty.
+	storedBy types.UID
 	// faulty: it fails on any controller, for a reason of its tenant's.
 	faulty bool
 	// flaps: every other reconcile of it fails. needs is the memory that one takes.
@@ -134,6 +136,7 @@ func (w *world) work(o *object) {
 		}
 		if o.Controller == flux.SourceController && o.Ready {
 			o.Stored = true
+			o.storedBy = d.pod.uid
 			o.Artifact = "http://" + d.name() + "/" + o.Name
 		}
 		o.version++

@@ -164,9 +164,8 @@ func (r *referee) moving(o *object, key string) {
 	if holder := r.holder(o); holder != nil && o.Stake != flux.Nothing {
 		r.fail(inFlight, "%s is moved in flight on %s", o.Ref, holder.name())
 	}
-	served := slices.ContainsFunc(r.servers(o), (*deployment).works)
-	// What the shard of its key has never fetched has no artifact there to lose.
-	if o.faulty && o.Stored && served && !r.moved[o.Ref] && strings.Contains(o.Artifact, "/"+r.servers(o)[0].name()+"/") {
+	served := slices.ContainsFunc(r.servers(o), func(d *deployment) bool { return d.works() && d.pod.uid == o.storedBy })
+	if o.faulty && served && !r.moved[o.Ref] {
 		r.fail(keepsArtifact, "%s is moved, and cannot be fetched", o.Ref)
 	}
 	r.moved[o.Ref] = true
@@ -182,7 +181,9 @@ func (r *referee) moving(o *object, key string) {
 		r.fail(shownToWork, "%s is moved to %s, which has never finished real work", o.Ref, to.name())
 	}
 	if from := r.deployment(o.Controller + "-" + o.key()); from != nil && to != nil && o.needs > memoryOf(to.spec) && o.InFlight && r.pilotOf(from) != o {
-		if from.pod != nil && from.pod.fault == outOfMemory && (!r.revision.pinned || o.tenant() != tenants[0]) && r.revision.places(o) {
+		// A run cannot tell a second killer from a neighbour whose work began after the first crash.
+		second := slices.ContainsFunc(r.objects, func(other *object) bool { return other != o && from.serves(other) && other.needs > memoryOf(from.spec) })
+		if from.pod != nil && from.pod.fault == outOfMemory && !second && (!r.revision.pinned || o.tenant() != tenants[0]) && r.revision.places(o) {
 			r.fail(isolation, "%s has killed %s, and is moved to %s", o.Ref, from.name(), to.name())
 		}
 	}
