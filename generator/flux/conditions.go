@@ -72,7 +72,10 @@ func (w *Wire) readConditions(o *Object) {
 		o.Waiting = fluxmeta.ProgressingWithRetryReason
 	default:
 		o.InFlight = w.is(fluxmeta.ReconcilingCondition, metav1.ConditionTrue)
-		o.Building = o.InFlight && strings.HasPrefix(w.condition(fluxmeta.ReconcilingCondition).Message, "Building manifests")
+		step := w.condition(fluxmeta.ReconcilingCondition).Message
+		o.Building = o.InFlight && strings.HasPrefix(step, "Building manifests")
+		// helm-controller says the same while it dials another cluster.
+		o.Fetching = o.InFlight && (strings.HasPrefix(step, "Fetching manifests") || step == "Fulfilling prerequisites" && w.Spec.Remote == nil)
 	}
 	reconciling := w.condition(fluxmeta.ReconcilingCondition)
 	o.Unfinished = reconciling.Status == metav1.ConditionTrue && reconciling.Reason != fluxmeta.ProgressingWithRetryReason

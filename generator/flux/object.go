@@ -39,6 +39,8 @@ type Object struct {
 	InFlight bool
 	// Building is true of a Kustomization in flight that is being built, or waits for its turn to be.
 	Building bool
+	// Fetching is true while it is in flight, and has yet to show that it has its artifact.
+	Fetching bool
 	// Unfinished is true of a reconcile that began and left no word of its end, even one that leaves Ready false meanwhile.
 	Unfinished bool
 	Deleting   bool

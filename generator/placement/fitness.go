@@ -2,14 +2,33 @@ package placement
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/redact"
+	"github.com/flux-shardgen/shardgen/generator/run"
 	"github.com/flux-shardgen/shardgen/generator/state"
 )
+
+// NoteCrashes records the suspects of each shard that has just crashed, before a higher memory limit replaces its pod.
+func NoteCrashes(ctx context.Context, r *run.Run) {
+	for name, record := range r.State.Shards {
+		live := r.Fleet.Shard(name)
+		if r.State.Placement.Spec == nil || live == nil || !live.Deployment.Pod.Crashed() || len(record.Fitness.Suspects) > 0 {
+			continue
+		}
+		objects, _ := r.Watched(ctx, live.Name, live.Watch) // placement reports what is out of sight
+		for _, o := range objects {
+			if o.Unfinished && !o.Suspended {
+				record.Fitness.Suspects = append(record.Fitness.Suspects, o.String())
+				record.Fitness.DownSince = cmp.Or(record.Fitness.DownSince, state.Stamp(r.Now()))
+			}
+		}
+	}
+}
 
 // observe brings each shard's fitness up to date with what its pod and its objects show.
 func observe(k *keys, c *census) {
@@ -40,8 +59,8 @@ func observe(k *keys, c *census) {
 		if last := lastSuccess(byShard[name], fitness.Pilot); !last.Before(pod.Started) && last.After(fitness.Unfit.Last) {
 			prove(fitness)
 		}
-		if it := unfetched(byShard[name], byRef, k.Fleet); it != nil && !it.Heartbeat.Before(pod.Started) && fitness.Unfit.Cause == "" {
-			disprove(fitness, it.String()+": "+it.Message, k.Now())
+		if it := unfetched(byShard[name], byRef, k.Fleet, k.Now()); it != nil && !it.Heartbeat.Before(pod.Started) && fitness.Unfit.Cause == "" {
+			disprove(fitness, it.String()+": "+cmp.Or(it.Message, "its artifact has not arrived in "+health.Age(k.Now().Sub(it.Heartbeat))), k.Now())
 		}
 	}
 }
@@ -68,14 +87,21 @@ func lastSuccess(items []*item, pilot state.Pilot) (last time.Time) {
 	return last
 }
 
-// unfetched returns an object whose artifact a shard could not reach, though that was being served
+// unfetched returns an object whose artifact a shard cannot reach, though that was being served
 // all the while, and the shard has finished nothing else since it began to try. It is nil if there is none.
-func unfetched(items []*item, byRef map[flux.Ref]*item, fleet *health.Fleet) *item {
-	// retries is about how long Flux goes on with a fetch that cannot connect.
-	const retries = 3 * time.Minute
+func unfetched(items []*item, byRef map[flux.Ref]*item, fleet *health.Fleet, now time.Time) *item {
+	// Flux gives up on a fetch after retries if the connection is refused, and after nine minutes if it is dropped.
+	const overdue, retries = 2 * time.Minute, 3 * time.Minute
 	last := lastSuccess(items, state.Pilot{})
-	for _, it := range filter(items, (*item).Unfetched) {
-		began := it.Heartbeat.Add(-retries)
+	// Behind other work, an object may only be waiting for a worker.
+	busy := slices.ContainsFunc(items, func(it *item) bool { return it.InFlight && !it.Fetching })
+	for _, it := range items {
+		began := it.Heartbeat
+		if it.Unfetched() {
+			began = began.Add(-retries)
+		} else if !it.Fetching || it.Stake != flux.Reconcile || it.Suspended || busy || now.Sub(began) < overdue {
+			continue
+		}
 		wasOut := func(c *health.Controller) bool {
 			mayServe := func(source flux.Ref) bool { return byRef[source] == nil || c.Serves(byRef[source].Object) }
 			isOut := !fleet.VerdictOn(c).Works() || c.Deployment.Pod.Started.After(began)

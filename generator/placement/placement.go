@@ -129,7 +129,7 @@ func (p *placer) pass(ctx context.Context) (again bool, err error) {
 	if err := k.askDestinations(ctx, c); err != nil {
 		return false, err
 	}
-	if err := m.moveAll(ctx); err != nil || !m.protected || m.moved == 0 {
+	if err := m.freeAndMove(ctx); err != nil || !m.protected || m.moved == 0 {
 		return false, err
 	}
 	// A chart that was born while its repository moved went by the table of before, and on flux-aio a source can be

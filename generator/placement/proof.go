@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/flux-shardgen/shardgen/generator/flux"
 	"github.com/flux-shardgen/shardgen/generator/internal/manifest"
 	"github.com/flux-shardgen/shardgen/generator/plan"
@@ -137,8 +135,7 @@ func (pr proof) judge(ctx context.Context, k *keys) (cause string) {
 	return ""
 }
 
-// returnPilots moves pilots back, and kills the processes that have one in hand, unless that would cancel a
-// Helm action. Left alone, such a process would go on trying for minutes, and then write over its pilot's status.
+// returnPilots moves pilots back to where they worked.
 func returnPilots(ctx context.Context, k *keys, m *mover, proofs []proof) error {
 	for _, pr := range proofs {
 		for _, member := range pr.sent() {
@@ -149,27 +146,7 @@ func returnPilots(ctx context.Context, k *keys, m *mover, proofs []proof) error 
 	if err := k.askDestinations(ctx, m.census); err != nil {
 		return err
 	}
-	var pods []*corev1.Pod
-	var held []*item
-	for _, pr := range proofs {
-		if live := k.Fleet.Shard(pr.shard); live != nil && pr.pilot.Stake != flux.Nothing {
-			if objects, err := k.Watched(ctx, live.Name, live.Watch); err == nil && len(live.HelmActions(objects, k.Now())) == 0 {
-				pods = append(pods, live.Deployment.Pod.All...)
-				held = append(held, pr.sent()...)
-			}
-		}
-	}
-	// The move follows the kill at once. By the time that a pod has gone, its successor may have taken the pilot up.
-	if refused := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return k.Kill(ctx, pod) != nil }); !refused {
-		for _, it := range held {
-			it.abandoned = it.Heartbeat
-		}
-	}
-	if err := m.moveAll(ctx); err != nil {
-		return err
-	}
-	_, err := k.KillPods(ctx, pods) // it sees them off, or reports the refusal
-	return err
+	return m.freeAndMove(ctx)
 }
 
 // reportUnfit fails the run for each shard that cannot do real work.

@@ -102,6 +102,7 @@ func lookAndHeal(ctx context.Context, r *run.Run) error {
 	if err := begin(ctx, r); err != nil {
 		return err
 	}
+	placement.NoteCrashes(ctx, r)
 	rollout.RaiseMemory(r)
 	return rollout.Heal(ctx, r)
 }

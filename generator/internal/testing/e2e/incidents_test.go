@@ -25,26 +25,34 @@ func incidents(c cluster) {
 	c.addTeams(f, 4)
 	c.step("shards that cannot fetch get no tenant", func(c cluster) { cannotFetch(c, f) })
 	c.step("the tenants of shards that cannot start are served", func(c cluster) { cannotStart(c, f) })
-	c.step("one bad chart stops only its tenant", func(c cluster) { badChart(c, f) })
 	c.step("a second attempt is protected", func(c cluster) { secondAttempt(c, f) })
+}
+
+func TestABadChartStopsOnlyItsTenant(t *testing.T) {
+	c := connectReal(t)
+	badChart(c, c.installWithTeams())
 }
 
 func TestShardsThatStopFetching(t *testing.T) {
 	c := connectReal(t)
-	f := c.bootstrapStock("")
-	c.addTeams(f, 4)
-	c.installDefaults(f)
-	c.within(5*time.Minute, "the tenants to be placed", func() bool { return c.teamsOn(onAShard, consumerKinds...) })
-
+	f := c.installWithTeams()
 	lift := c.blockFetches()
 	c.kubectl("delete", "pods", "--selector=shardgen.dev/controller") // their open connections would go on working
-	c.within(20*time.Minute, "the tenants to reach the parents", func() bool { return c.teamsOn(onParent, consumerKinds...) })
+	c.within(8*time.Minute, "the tenants to reach the parents", func() bool { return c.teamsOn(onParent, consumerKinds...) })
 	c.reconcileTeams()
 	assert.NotEqual(c, []int32{0}, c.nextRun().exits)
 
 	lift()
 	c.within(10*time.Minute, "the tenants to return", func() bool { return c.teamsOn(onAShard, consumerKinds...) })
 	c.assertNeverUpgraded(f)
+}
+
+func (c cluster) installWithTeams() *fleet {
+	f := c.bootstrapStock("")
+	c.addTeams(f, 4)
+	c.installDefaults(f)
+	c.within(5*time.Minute, "the tenants to be placed", func() bool { return c.teamsOn(onAShard, consumerKinds...) })
+	return f
 }
 
 // installDefaults commits what bootstrap writes, and returns how the upgrade Job ended.

@@ -143,6 +143,7 @@ func (w *Workers) reconcile(ctx context.Context, by process, o Object, reaction 
 	}
 	if by.fault == CutOff { // Ready stays as it was, and the request unanswered
 		fetching := metav1.Condition{Type: fluxmeta.ReconcilingCondition, Status: metav1.ConditionTrue, Reason: fluxmeta.ProgressingReason}
+		fetching.Message = map[flux.Kind]string{flux.HelmRelease: "Fulfilling prerequisites", flux.Kustomization: "Fetching manifests"}[kind]
 		next.Status.Conditions = []metav1.Condition{ready, fetching}
 		next.Status.Handled = ""
 		next.Status.Lingers = true

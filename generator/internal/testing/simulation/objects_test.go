@@ -123,6 +123,7 @@ func (w *world) work(o *object) {
 		}
 		o.worker = d.pod.uid
 		o.InFlight = false
+		o.Fetching = false
 		o.Unfinished = false
 		o.Stake = flux.Nothing
 		o.Observed = true
@@ -150,7 +151,8 @@ func (w *world) getsStuck(o *object, d *deployment) bool {
 		o.start(d, flux.HelmAction, w.now, 0)
 		w.afflict(d, outOfMemory)
 	case d.pod.fault == cutOff && o.Controller == flux.HelmController && (o.worker != d.pod.uid || !o.InFlight):
-		o.start(d, flux.Reconcile, w.now, 4*time.Minute)
+		o.start(d, flux.Reconcile, w.now, 9*time.Minute)
+		o.Fetching = true
 	default:
 		return false
 	}
@@ -159,6 +161,7 @@ func (w *world) getsStuck(o *object, d *deployment) bool {
 
 func (o *object) start(d *deployment, stake flux.Stake, now time.Time, span time.Duration) {
 	o.InFlight = true
+	o.Fetching = false
 	o.Unfinished = true
 	o.Stake = stake
 	o.worker = d.pod.uid

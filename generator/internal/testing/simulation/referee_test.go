@@ -107,9 +107,9 @@ func must[T any](value T, err error) T {
 // contested reports whether the helm parent has lost its selector.
 func (w *world) contested() bool { return w.deployment(flux.HelmController).Selector.Empty() }
 
-// killing takes no working shard down if all that the shard has is a pilot, which it has failed to finish.
+// killing takes no working shard down if the shard has been seen to be unable to do real work.
 func (r *referee) killing(d *deployment) {
-	if r.stored.Lookup(d.name()).Fitness.Pilot.Object == "" {
+	if r.stored.Lookup(d.name()).Fitness.Unfit.Cause == "" {
 		r.restarting(d)
 	} else {
 		r.stopping(d)
