@@ -98,3 +98,15 @@ func TestOnlyAFetchThatCouldNotConnectIsUnfetched(t *testing.T) {
 		assert.Equal(t, want, read(t, flux.HelmRelease, status).Unfetched(), message)
 	}
 }
+
+func TestWhichObjectsAreStillFetching(t *testing.T) {
+	at := func(step string) string {
+		return fmt.Sprintf("status: {conditions: [{type: Reconciling, status: 'True', reason: Progressing, message: %q}]}", step)
+	}
+	const remote = "spec: {kubeConfig: {secretRef: {name: other}}}\n"
+	assert.True(t, read(t, flux.Kustomization, remote+at("Fetching manifests for revision main with a timeout of 1m30s")).Fetching)
+	assert.False(t, read(t, flux.Kustomization, at("Building manifests for revision main")).Fetching)
+	assert.True(t, read(t, flux.HelmRelease, at("Fulfilling prerequisites")).Fetching)
+	assert.False(t, read(t, flux.HelmRelease, remote+at("Fulfilling prerequisites")).Fetching, "it may be dialling that cluster")
+	assert.False(t, read(t, flux.HelmRelease, at("Running 'upgrade' action with timeout of 5m0s")).Fetching)
+}

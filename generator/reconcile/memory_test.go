@@ -54,6 +54,21 @@ func TestAShardThatIsKilledForMemoryGetsMore(t *testing.T) {
 	}
 }
 
+func TestACrashIsTimedFromBeforeTheRaiseThatReplacesItsPod(t *testing.T) {
+	parallel(t)
+	w := newWorld(t)
+	spec := []string{two, smallLimit, "maxMemory: 2Gi", placing()}
+	w.apply(spec...)
+	w.report(w.release("tenant-a/heavy", "shard0"), inFlight)
+	w.node.Need(t.Context(), namespace, shard0, resource.MustParse("400Mi"))
+
+	w.apply(spec...)
+	require.Equal(t, "512Mi", w.memoryOf(shard0))
+	fitness := w.state().Shards[shard0].Fitness
+	assert.Equal(t, []string{"HelmRelease/tenant-a/heavy"}, fitness.Suspects)
+	assert.NotZero(t, fitness.DownSince)
+}
+
 func TestAtTheCeilingAShardPagesAndSaysWhatToChange(t *testing.T) {
 	parallel(t)
 	w := newWorld(t)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flux-shardgen/shardgen/generator/health"
 	"github.com/flux-shardgen/shardgen/generator/internal/testing/sandbox"
@@ -85,6 +86,31 @@ func TestTenantsStayWhereTheyAreServedUntilAShardHasDoneRealWork(t *testing.T) {
 			assert.Equal(t, map[string]placement.KeyState{"shard0": placement.Open, "shard1": placement.Open}, w.keyStates())
 		})
 	}
+}
+
+func TestTenantsLeaveAShardThatStopsFetchingBeforeFluxGivesUp(t *testing.T) {
+	parallel(t)
+	w := servedWorld(t, 2)
+	spec := []string{one, everything("evacuateAfter: 1s")}
+	w.apply(spec...)
+	w.reconciled()
+	w.fail(shard0, sandbox.CutOff)
+	w.node.Evict(t.Context(), namespace, shard0)
+	w.awaitWorkOf(shard0)
+	assert.Empty(t, w.apply(spec...).Moves, "a fetch may take a moment")
+
+	w.startedLongAgo(shard0)
+	w.startedLongAgo("flux")
+	for _, o := range w.objects() {
+		live := o.Handle()
+		require.NoError(t, w.box.Client.Get(t.Context(), client.ObjectKeyFromObject(live), live))
+		w.backdate(live, 3*time.Minute)
+	}
+	w.replaceKilledPodsAtTheNextLook()
+	w.failing("its artifact has not arrived in 3m", spec...)
+	time.Sleep(time.Second)
+	w.failing("cannot do real work", spec...)
+	assert.Equal(t, map[string]int{"": 2}, w.loads())
 }
 
 func TestMovesAfterThePilotsKeepTheirReason(t *testing.T) {
