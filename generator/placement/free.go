@@ -39,7 +39,7 @@ func (m *mover) freeAndMove(ctx context.Context) error {
 
 func (m *mover) mayKill(ctx context.Context, shard string) bool {
 	live := m.Fleet.Shard(shard)
-	if live == nil || !live.Ready() || isPaused(m.Fleet, shard) {
+	if live == nil || !live.Ready() || isPaused(m.Fleet, shard) || m.State.NoHealing {
 		return false
 	}
 	objects, err := m.Watched(ctx, live.Name, live.Watch)
