@@ -38,6 +38,11 @@ func TestShardsThatStopFetching(t *testing.T) {
 	f := c.installWithTeams()
 	lift := c.blockFetches()
 	c.kubectl("delete", "pods", "--selector=shardgen.dev/controller") // their open connections would go on working
+	c.await("a fetch to hang", func() bool {
+		return slices.ContainsFunc(c.objects(teamPrefix, kustomizations), func(o object) bool {
+			return !o.isReady() && time.Since(o.ready().LastTransitionTime.Time) > 10*time.Second
+		})
+	})
 	c.within(8*time.Minute, "the tenants to reach the parents", func() bool { return c.teamsOn(onParent, consumerKinds...) })
 	c.reconcileTeams()
 	assert.NotEqual(c, []int32{0}, c.nextRun().exits)
@@ -186,9 +191,11 @@ func badChart(c cluster, f *fleet) {
 	c.within(8*time.Minute, "its neighbours to leave", func() bool {
 		return !slices.ContainsFunc(c.objects(teamPrefix, helmReleases), func(o object) bool { return o.key() == key && o.Name != heavy.name })
 	})
-	status, _ := c.status()
-	require.NotEmpty(c, status.Problems)
-	assert.Contains(c, status.Problems[0].Cause, heavy.String())
+	// Between two crashes the shard is ready.
+	c.within(4*time.Minute, "status to name it", func() bool {
+		status, _ := c.status()
+		return len(status.Problems) > 0 && strings.Contains(status.Problems[0].Cause, heavy.String())
+	})
 	assert.Equal(c, key, l.read(heavy).key())
 	assert.Equal(c, before, others())
 
