@@ -53,7 +53,7 @@ func observe(k *keys, c *census) {
 		case len(fitness.Suspects) == 0 && !k.awaitsAnswer(name):
 			fitness.DownSince = time.Time{}
 		}
-		if !pod.Up() {
+		if !isUp(k.Fleet, name) {
 			continue
 		}
 		if last := lastSuccess(byShard[name], fitness.Pilot); !last.Before(pod.Started) && last.After(fitness.Unfit.Last) {

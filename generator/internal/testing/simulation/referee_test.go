@@ -145,7 +145,7 @@ func (r *referee) forgetRecovered() {
 	maps.DeleteFunc(r.takenDown, func(name string, _ bool) bool {
 		d := r.deployment(name)
 		killed := d != nil && d.pod != nil && d.pod.fault == outOfMemory
-		return d == nil || d.works() || d.paused || killed || !r.wanted[name] && !slices.ContainsFunc(r.objects, d.serves)
+		return d == nil || d.works() || d.paused || killed || d.controller == flux.HelmController && r.contested() || !r.wanted[name] && !slices.ContainsFunc(r.objects, d.serves)
 	})
 }
 
