@@ -65,44 +65,28 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 	if fitness.Proof == state.Shown {
 		return nil
 	}
+	waits := patienceOf(k.Run) > 0
 	var candidates []*item
 	for _, g := range c.groups {
-		if it := g.leader(); it.Controller == controller && it.key != pr.key && patienceOf(k.Run) > 0 && canPilot(k, g, pr.key) && !isRefused(p.passedOver[it.Ref]) {
+		if it := g.leader(); waits && it.Controller == controller && canPilot(k, g, pr.key) && !isRefused(p.passedOver[it.Ref]) {
 			candidates = append(candidates, it)
 		}
 	}
 	fitness.Proof = ""
 	stranded := slices.ContainsFunc(c.items, func(it *item) bool { return it.shard() == pr.shard && (it.InFlight || it.Unfetched()) })
-	if len(candidates) == 0 && (fitness.Unfit.Cause == "" || !stranded && patienceOf(k.Run) > 0) {
+	if len(candidates) == 0 && (fitness.Unfit.Cause == "" || !stranded && waits) {
 		fitness.Proof = state.Waived
 		fitness.Unfit = state.Unfit{}
 	}
-	candidates = filter(candidates, func(it *item) bool {
-		busy := slices.ContainsFunc(it.group.items, func(member *item) bool { return member.InFlight || isQueued(member) }) ||
-			it.group.parentReader(func(*item) bool { return true }) != nil
-		return !busy && p.passedOver[it.Ref] == nil && k.State.Lookup(it.shard()).Fitness.Pilot.Object != it.String()
-	})
 	// Objects that are stuck on a failed shard try it as a pilot would. The kill that follows a pilot would keep them from leaving.
 	due := k.Retry || k.Now().Sub(fitness.Unfit.Last) >= retryPilot && (fitness.Unfit.Cause == "" || !stranded)
+	candidates = filter(candidates, p.isFree)
 	if len(candidates) == 0 || !due || !isUp(k.Fleet, pr.shard) || isPaused(k.Fleet, pr.shard) || k.State.Shards[pr.shard].Phase.InChange() {
 		return nil
 	}
 
-	// The best is bound for this key anyway, and has the least to do with others. After a failure, it is the next one's turn.
-	unlucky := map[string]bool{}
-	for _, it := range p.passedOver {
-		unlucky[it.tenant] = true
-	}
-	cost := func(it *item) int {
-		switch {
-		case unlucky[it.tenant]:
-			return math.MaxInt
-		case t.keys[it.tenant] != pr.key:
-			return math.MaxInt - 1
-		}
-		return len(it.DependsOn) + len(it.group.items)
-	}
-	slices.SortStableFunc(candidates, func(a, b *item) int { return cmp.Compare(cost(a), cost(b)) })
+	// After a failure, it is the next one's turn.
+	p.rank(candidates, t, pr.key)
 	pilot := candidates[fitness.Unfit.Pilots%len(candidates)]
 	fitness.Pilot = state.Pilot{Object: pilot.String(), From: pilot.key}
 	reason := Piloted
@@ -117,6 +101,31 @@ func (pr proof) choosePilot(p *placer, c *census, t table, controller string) *i
 	return pilot
 }
 
+// isFree reports whether an object that could be a pilot can set off now.
+func (p *placer) isFree(it *item) bool {
+	busy := slices.ContainsFunc(it.group.items, func(member *item) bool { return member.InFlight || isQueued(member) }) ||
+		it.group.parentReader(func(*item) bool { return true }) != nil
+	return !busy && p.passedOver[it.Ref] == nil && p.State.Lookup(it.shard()).Fitness.Pilot.Object != it.String()
+}
+
+// rank puts the best pilot for a key first. That is bound for the key anyway, and has the least to do with others.
+func (p *placer) rank(candidates []*item, t table, key string) {
+	passedOver := map[string]bool{}
+	for _, it := range p.passedOver {
+		passedOver[it.tenant] = true
+	}
+	cost := func(it *item) int {
+		switch {
+		case passedOver[it.tenant]:
+			return math.MaxInt
+		case t.keys[it.tenant] != key:
+			return math.MaxInt - 1
+		}
+		return len(it.DependsOn) + len(it.group.items)
+	}
+	slices.SortStableFunc(candidates, func(a, b *item) int { return cmp.Compare(cost(a), cost(b)) })
+}
+
 // canPilot reports whether a group works where it is, and is free to go to a key.
 func canPilot(k *keys, g *group, key string) bool {
 	leader := g.leader()
@@ -126,7 +135,7 @@ func canPilot(k *keys, g *group, key string) bool {
 		return !it.Ready || !it.Observed || it.Suspended || it.Static || it.returning || it.InFlight && lost
 	}
 	pin := k.spec.Pins[leader.tenant]
-	return g.tiedTo == nil && (pin == "" || pin == key) && !slices.ContainsFunc(g.items, unsound) &&
+	return leader.key != key && g.tiedTo == nil && (pin == "" || pin == key) && !slices.ContainsFunc(g.items, unsound) &&
 		g.parentReader((*item).immovable) == nil &&
 		!slices.Contains(k.State.Lookup(leader.shard()).Fitness.Suspects, leader.String())
 }

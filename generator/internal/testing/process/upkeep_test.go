@@ -44,13 +44,13 @@ func TestAMistypedNameFailsAScheduledRunOnlyOnceItHasRepairedTheShards(t *testin
 	cronJob := scheduled(t)
 	must(t, shardgen, append(applying(t, two), cronJob...)...)
 	must(t, box.Kubectl, "-n", namespace, "delete", "deployment", shard0)
-	typo := file(t, "typo.yaml", strings.Replace(fixture.PolicyText(two), "default", "defualt", 1))
+	typo := file(t, "typo.yaml", strings.Replace(fixture.PolicyText(two), "default", "fleet", 1))
 
 	out, code := run(t, shardgen, slices.Concat(applying(t, two), cronJob, []string{"--policy", typo})...)
 	assert.Equal(t, 3, code)
 	assert.Contains(t, out, shard0+" created")
 	assert.Contains(t, out, "the shards belong to the policy default")
-	assert.NotContains(t, must(t, box.Kubectl, "-n", namespace, "get", "configmaps,leases"), "defualt")
+	assert.NotContains(t, must(t, box.Kubectl, "-n", namespace, "get", "configmaps,leases"), "fleet")
 }
 
 func TestASourceThatNeverAnswersDelaysARepairOnlyBriefly(t *testing.T) {
