@@ -36,7 +36,7 @@ func (c *Client) StampClock(ctx context.Context, namespace string) error {
 	return client.IgnoreNotFound(err)
 }
 
-// SoundAlarm makes the alarm not Ready, if kustomize-controller has stopped judging it. That takes it over again when it can.
+// SoundAlarm makes the alarm not Ready, if kustomize-controller has stopped judging it. Its next reconcile overwrites that.
 func (c *Client) SoundAlarm(ctx context.Context, namespace, message string) error {
 	alarm, err := c.Get(ctx, kustomization(namespace, owner.Alarm))
 	if alarm == nil {
