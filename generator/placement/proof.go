@@ -117,7 +117,7 @@ func (pr proof) judge(ctx context.Context, k *keys) (cause string) {
 	it := pr.pilot
 	switch live := k.Fleet.Shard(pr.shard); {
 	case it.gone || live == nil:
-	case pr.hasEnded() && it.Ready && !live.Ready(): // a parent that has lost its selector may have done the work
+	case pr.hasEnded() && it.Ready && !isUp(k.Fleet, pr.shard): // a parent that has lost its selector may have done the work
 	case pr.hasEnded() && it.Ready:
 		if err := k.Unreadable(ctx, live, []*flux.Object{it.Object}); err != nil && !errors.Is(err, run.ErrPassing) {
 			return fmt.Sprintf("the artifact of its pilot %s cannot be fetched: %v", it, err)
